@@ -1,0 +1,250 @@
+// The one activation path, as the caller sees it: lock, record the plan, hand it
+// to a worker that outlives us, and wait. activation_worker.go does the rest.
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+type activationAction string
+
+const (
+	actionSwitch   activationAction = "switch"
+	actionBoot     activationAction = "boot"
+	actionRollback activationAction = "rollback"
+)
+
+// step holds spellings of one command. The next is tried if sudo refuses one.
+type step [][]string
+
+type activationPlan struct {
+	Action             activationAction `json:"action"`
+	Target             string           `json:"target,omitempty"`
+	System             string           `json:"system"` // what the profile is to hold
+	Specialisation     string           `json:"specialisation,omitempty"`
+	RollbackGeneration string           `json:"rollback_generation,omitempty"`
+	Steps              []step           `json:"steps"`
+	RestoreProfile     []string         `json:"restore_profile,omitempty"`
+	OnDegraded         *activationPlan  `json:"on_degraded,omitempty"`
+}
+
+// buildForActivation does as the user all that root would otherwise do first.
+func (c *call) buildForActivation(ctx context.Context, t *target) (builtClosure, error) {
+	if _, err := c.asRoot(t.platform, []string{t.switcher}); err != nil {
+		return builtClosure{}, err
+	}
+	if err := c.updateLock(ctx, t); err != nil {
+		return builtClosure{}, err
+	}
+	built, err := c.buildClosure(ctx, t)
+	var failed *failure
+	if errors.As(err, &failed) && failed.Status == statusFailed {
+		failed.Stage = stageBuild
+	}
+	return built, err
+}
+
+// updateLock keeps root from leaving a flake.lock that the user cannot change.
+func (c *call) updateLock(ctx context.Context, t *target) error {
+	if !t.staleLock || !t.flake.isWorkingTree() {
+		return nil
+	}
+	c.progress("updating flake.lock")
+	path := filepath.Join(t.flake.dir, "flake.lock")
+	before, _ := os.ReadFile(path)
+	reference, workdir := t.flake.forNix()
+	result, err := c.perform(ctx, command{argv: nixArgv("flake", "lock", reference), dir: workdir})
+	if err != nil {
+		return err
+	}
+	if !result.ok() {
+		return c.diagnose(ctx, t, result.stderr)
+	}
+	after, _ := os.ReadFile(path)
+	c.LockUpdated, c.Warnings = !slices.Equal(before, after), nil
+	t.resident = c.residentFor(ctx, t.flake)
+	return nil
+}
+
+func (a *app) switchStep(t *target, verb, specialisation string) (step, error) {
+	references := []string{t.String()}
+	if t.privileged && t.flake.scheme == "" && t.flake.typed != t.flake.base {
+		// A sudoers rule names the folder as it was configured, link or not.
+		asTyped := *t
+		asTyped.flake.base = t.flake.typed
+		references = append(references, asTyped.String())
+	}
+	var spellings step
+	for _, reference := range references {
+		argv := slices.Concat([]string{t.switcher, verb, "--flake", reference}, a.impureFlag())
+		if specialisation != "" {
+			argv = append(argv, "--specialisation", specialisation)
+		}
+		argv, err := a.asRoot(t.platform, argv)
+		if err != nil {
+			return nil, err
+		}
+		spellings = append(spellings, argv)
+	}
+	return spellings, nil
+}
+
+// planRollback needs no flake and no network: it only moves and runs links.
+func (a *app) planRollback(p *platform, now machine, to generation, specialisation string) (activationPlan, error) {
+	if !exists(specialised(to.Path, specialisation)) {
+		specialisation = ""
+	}
+	plan := activationPlan{Action: actionRollback, System: to.Path, Specialisation: specialisation}
+	plan.RollbackGeneration, _ = now.rollbackTarget()
+	profile := p.layout(a).profile
+	for _, argv := range p.rollbackSteps(profile, to, specialisation) {
+		argv, err := a.asRoot(p, argv)
+		if err != nil {
+			return plan, err
+		}
+		plan.Steps = append(plan.Steps, step{argv})
+	}
+	if running := now.find(func(g generation) bool { return g.Running }); running != nil && len(plan.Steps) > 1 {
+		plan.RestoreProfile, _ = a.asRoot(p, p.rollbackSteps(profile, *running, "")[0])
+	}
+	return plan, nil
+}
+
+// rollbackTarget is the generation that is really running, if any is.
+func (m machine) rollbackTarget() (path string, isRunning bool) {
+	if g, _ := m.holding(m.running); g != nil {
+		return g.Path, true
+	}
+	return m.profile, false
+}
+
+type heldLocks []*os.File
+
+// lockActivation locks folders rather than a file of ours, so that it holds
+// between users and between servers whose hosts pass different XDG variables.
+func (a *app) lockActivation(p *platform) (heldLocks, error) {
+	dirs := []string{a.home}
+	if p.privileged {
+		dirs = append(dirs, filepath.Dir(p.layout(a).profile))
+	}
+	var locks heldLocks
+	for _, dir := range dirs {
+		file, err := os.Open(dir)
+		if err == nil {
+			locks = append(locks, file)
+			err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		}
+		if err != nil {
+			locks.release()
+			if errors.Is(err, syscall.EWOULDBLOCK) {
+				return nil, fail(statusBusy, "another activation is under way", hintBusy)
+			}
+			return nil, fmt.Errorf("locking %s: %w", dir, err)
+		}
+	}
+	return locks, nil
+}
+
+const hintBusy = "Nothing was changed. Wait for it to end (generations shows last_activation), then call again."
+
+// release unlocks for every process that shares the files.
+func (l heldLocks) release() {
+	for _, file := range l {
+		_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
+	}
+	l.close()
+}
+
+func (l heldLocks) close() {
+	for _, file := range l {
+		file.Close()
+	}
+}
+
+// activate makes its plan under the lock, from the machine as it is then. Once
+// the worker has started, the end of ctx ends only the waiting.
+func (c *call) activate(ctx context.Context, p *platform, makePlan func(machine) (activationPlan, error)) (activationRecord, error) {
+	locks, err := c.lockActivation(p)
+	if err != nil {
+		return activationRecord{}, err
+	}
+	record, done, err := c.handOver(ctx, p, locks, makePlan)
+	if err != nil {
+		locks.release()
+		return record, err
+	}
+	locks.close()
+	defer done.Close()
+
+	finished := make(chan activationRecord, 1)
+	go func() {
+		var final activationRecord
+		if report, _ := io.ReadAll(done); json.Unmarshal(report, &final) != nil {
+			final = record
+			final.Outcome = c.unfinishedOutcome(p, statusInterrupted)
+		}
+		finished <- final
+	}()
+	return c.awaitWorker(ctx, p, record, finished)
+}
+
+func (c *call) handOver(ctx context.Context, p *platform, locks heldLocks, makePlan func(machine) (activationPlan, error)) (record activationRecord, done *os.File, err error) {
+	now := readMachine(p.layout(c.app))
+	plan, err := makePlan(now)
+	if err != nil || ctx.Err() != nil {
+		return record, nil, errors.Join(err, ctx.Err())
+	}
+	record = c.newActivationRecord(p, now, plan)
+	alive, err := c.beginRecord(record)
+	if err != nil {
+		return record, nil, fail(statusFailed, "the rollback target could not be saved: "+err.Error(),
+			"Nothing was activated. Make that folder writable, or free some space, and call again.")
+	}
+	defer alive.Close()
+	done, report, err := os.Pipe()
+	if err != nil {
+		return record, nil, err
+	}
+	defer report.Close()
+	files := append([]*os.File{report, alive}, locks...)
+	wait, err := c.startSelf([]string{workerCommand, workerDetach, string(p.mode), strconv.Itoa(len(files))}, files)
+	if err != nil {
+		done.Close()
+		return record, nil, fmt.Errorf("starting the activation worker: %w", err)
+	}
+	go wait()
+	return record, done, nil
+}
+
+func (c *call) awaitWorker(ctx context.Context, p *platform, record activationRecord, finished <-chan activationRecord) (activationRecord, error) {
+	c.progress("activating " + storeName(record.Plan.System))
+	timeout, tick := time.After(c.commandTimeout), time.Tick(250*time.Millisecond)
+	for said := ""; ; {
+		select {
+		case final := <-finished:
+			return final, nil
+		case <-ctx.Done():
+			return record, ctx.Err()
+		case <-timeout:
+			record.Outcome = c.unfinishedOutcome(p, statusActivating)
+			return record, nil
+		case <-tick:
+			log, _ := readLog(c.activationLogPath(p.mode), -1024)
+			if line := firstLine(lastLines(log, 1)); line != said && line != "" {
+				said = line
+				c.progress(clipEnd(line, 200))
+			}
+		}
+	}
+}

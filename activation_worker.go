@@ -1,0 +1,198 @@
+// The process that carries an activation out. It has no parent, no terminal and
+// no deadline, and it judges the result by what is running afterwards.
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+const (
+	workerCommand = "activation-worker"
+	workerDetach  = "detach"
+	workerRun     = "run"
+
+	foreignActivationUnit = "nixos-rebuild-switch-to-configuration.service"
+)
+
+// activationWorker inherits fileCount files: a pipe for the finished record,
+// then the locks.
+func (a *app) activationWorker(phase string, m mode, fileCount string) error {
+	count, _ := strconv.Atoi(fileCount)
+	if count < 3 || count > 4 {
+		return errors.New("only nix-agent itself starts " + workerCommand)
+	}
+	var files heldLocks
+	for descriptor := 3; descriptor < 3+count; descriptor++ {
+		syscall.CloseOnExec(descriptor) // or a daemon that we start would hold the locks for ever
+		files = append(files, os.NewFile(uintptr(descriptor), "inherited"))
+	}
+	if phase == workerDetach {
+		// Some hosts kill every descendant of a server. An orphan is none.
+		_, err := a.startSelf([]string{workerCommand, workerRun, string(m), fileCount}, files)
+		return err
+	}
+
+	p, err := a.platformFor(m)
+	if err != nil {
+		return err
+	}
+	record, err := a.readRecord(p.mode)
+	if err != nil || record.Finished != "" {
+		return fmt.Errorf("no activation is waiting (%v)", err)
+	}
+	log, err := os.OpenFile(a.activationLogPath(p.mode), os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+
+	record.Outcome = a.carryOut(p, record.Plan, record.Before, log)
+	if back := record.Plan.OnDegraded; back != nil && record.Outcome.Status == statusDegraded {
+		record.Rollback = a.carryOut(p, *back, record.Outcome.machineState, log)
+	}
+	record.Finished = a.timestamp()
+	if err := a.writeRecord(record); err != nil {
+		record.Outcome.Note += " The outcome could not be saved: " + err.Error()
+	}
+	files[1:].release()
+	_, _ = files[0].Write(compactJSON(record)) // nobody may be listening any more
+	return nil
+}
+
+// stepsRun is what became of a plan's commands.
+type stepsRun struct {
+	commands [][]string
+	exitCode int
+	refused  *privilege
+	log      string
+}
+
+func (a *app) carryOut(p *platform, plan activationPlan, before machineState, log *os.File) *activationOutcome {
+	outcome := &activationOutcome{machineState: before}
+	units := a.probeUnits(p.managers)
+	if units.units[foreignActivationUnit].active == "active" {
+		outcome.diagnosis = diagnosis{Status: statusBusy, Error: "nixos-rebuild is activating this machine", Hint: hintBusy}
+		return outcome
+	}
+
+	ran := a.runSteps(plan.Steps, log)
+	after := readMachine(p.layout(a))
+	outcome.diagnosis = classify(plan, before, after, ran)
+	if outcome.Stage.changesNothing() && after.profile != before.CurrentGeneration && plan.RestoreProfile != nil {
+		ran.commands = append(ran.commands, a.runSteps([]step{{plan.RestoreProfile}}, log).commands...)
+		after = readMachine(p.layout(a))
+		outcome.Note = "The profile had moved when activation failed. "
+		if path, _ := after.rollbackTarget(); path == after.profile {
+			outcome.Note += "It was put back on the running generation."
+		}
+	}
+	outcome.CurrentGeneration, outcome.Running, outcome.Commands = after.profile, after.running, ran.commands
+	if outcome.Status == statusFailed && outcome.Note == "" && after.profile != before.CurrentGeneration {
+		outcome.Note = "The profile moved to current_generation before activation failed."
+	}
+	evidence := ran.log
+	if !outcome.Stage.changesNothing() {
+		if p.boots {
+			outcome.WillBoot = after.profile
+		}
+		if plan.Action != actionBoot {
+			outcome.Units = parseUnitChanges(ran.log)
+			outcome.Health, outcome.HealthNote = a.watchHealth(p, units, ran.log, a.unitFilesDiffer(p, before.Running, after.running))
+		}
+	}
+	if outcome.Health != nil && len(outcome.Health.NewlyFailed) > 0 {
+		for _, unit := range outcome.Health.NewlyFailed {
+			evidence += "\n" + unit.LogTail // integrated Home Manager reports a collision in its unit's journal
+		}
+		if outcome.Status == statusOK {
+			outcome.Status, outcome.Hint = statusDegraded, degradedHint(plan)
+		}
+	}
+	outcome.CollidingFiles = collidingFiles(evidence)
+	return outcome
+}
+
+func (a *app) runSteps(steps []step, log *os.File) (ran stepsRun) {
+	for _, spellings := range steps {
+		var argv []string
+		var printed string
+		for _, argv = range spellings {
+			start, _ := log.Seek(0, io.SeekEnd)
+			var err error
+			if ran.exitCode, err = a.runToEnd(argv, log); err != nil {
+				fmt.Fprintf(log, "error: %v\n", err)
+			}
+			printed, _ = readLog(log.Name(), start)
+			if ran.refused = sudoRefusal(argv, printed); ran.refused == nil {
+				break
+			}
+		}
+		ran.commands, ran.log = append(ran.commands, argv), ran.log+printed
+		if ran.exitCode != 0 {
+			break
+		}
+	}
+	return ran
+}
+
+// classify says whether the plan took effect. An exit code cannot: a failed
+// unit and a failed build may give the same one.
+func classify(plan activationPlan, before machineState, after machine, ran stepsRun) diagnosis {
+	if ran.refused != nil {
+		return ran.refused.failure().diagnosis
+	}
+	profileSet := ran.exitCode == 0 || after.profile == plan.System || after.profile != before.CurrentGeneration
+	runs := profileSet && after.running != "" && after.running == keepingSpecialisation(after.profile, plan.Specialisation)
+	if ran.exitCode == 0 && (runs || plan.Action == actionBoot && after.profile != "") {
+		return diagnosis{Status: statusOK}
+	}
+
+	// The failed units' own logs follow that line, and may say anything.
+	own, _, _ := strings.Cut(ran.log, "warning: the following units failed")
+	for _, sign := range stageSigns {
+		if line := sign.pattern.FindString(own); line != "" {
+			return diagnosis{Status: statusFailed, Stage: sign.stage, FirstError: clipEnd(line, 500), Hint: sign.hint}
+		}
+	}
+	if runs && len(unitsReportedFailing(ran.log)) > 0 {
+		return diagnosis{Status: statusOK} // health decides whether those units are news
+	}
+
+	failed := diagnosis{Status: statusFailed, Stage: stageActivate, FirstError: firstErrorLine(own),
+		Hint: "Activation stopped partway. Read output, then switch again or roll back to rollback_generation."}
+	switch {
+	case ran.exitCode == 0:
+		failed.FirstError, failed.Error = "", "the command succeeded, but the system in the profile is not the one running"
+	case !profileSet && plan.Action == actionRollback:
+		failed.Stage, failed.Hint = stageProfile, "Nothing was changed; output says why the profile did not move."
+	case !profileSet:
+		failed.Stage, failed.Hint = stageBuild, "Nothing was changed; output says why."
+	}
+	return failed
+}
+
+func degradedHint(plan activationPlan) string {
+	if plan.Action == actionRollback || plan.RollbackGeneration == "" || plan.RollbackGeneration == plan.System {
+		return "It is active, but units newly failed. Read their log_tail, mend the cause and switch."
+	}
+	return "It is active, but units newly failed. Unless the user wants that, call generations with action=rollback and generation=rollback_generation."
+}
+
+func (a *app) unitFilesDiffer(p *platform, old, next string) bool {
+	if old == next || len(p.managers) == 0 {
+		return false
+	}
+	for name := range a.changedFiles(p, old, next) {
+		if strings.Contains(name, "/systemd/") {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,303 @@
+// Finding where a file binds an option, however that is spelt. Nix reports only
+// the file. Where the syntax leaves a doubt, there is no line.
+
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const plainPriority = 100
+
+var (
+	namedPriorities = map[string]int{
+		"mkVMOverride": 10, "mkForce": 50, "mkImageMediaOverride": 60, "mkDefault": 1000, "mkOptionDefault": 1500,
+	}
+	// These give the module system their last argument, perhaps on a condition.
+	conditionalWrappers = []string{"mkIf", "optionalAttrs", "optionals", "optionalString"}
+	plainWrappers       = []string{"mkOverride", "mkBefore", "mkAfter", "mkOrder"}
+	moduleListNames     = []string{"modules", "sharedModules", "extraModules"}
+)
+
+type nixFile struct {
+	path, source string
+	root         *node
+}
+
+// nixFiles parses each file once. A file that cannot be parsed is nil.
+type nixFiles map[string]*nixFile
+
+func (f nixFiles) open(path string) *nixFile {
+	if file, seen := f[path]; seen {
+		return file
+	}
+	f[path] = nil
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		f[path] = f.open(filepath.Join(path, "default.nix"))
+	} else if err == nil && info.Mode().IsRegular() && info.Size() <= maxNixFileBytes {
+		source, _ := os.ReadFile(path)
+		if root, err := parseNix(string(source)); err == nil {
+			f[path] = &nixFile{path, string(source), root}
+		}
+	}
+	return f[path]
+}
+
+// bindingSite is a place that may have made a definition.
+type bindingSite struct {
+	descent
+	offset int
+	value  *node // nil when the binding goes deeper than the option, or is inherited
+}
+
+// descent is what a search knows on its way down.
+type descent struct {
+	file        *nixFile
+	rest        attrPath
+	priority    int
+	conditional bool
+	inModule    bool  // `config` and `imports` have their meaning here
+	definition  *node // bindings below one such node merge into one definition
+}
+
+type bindingSearch struct {
+	files   nixFiles
+	option  attrPath
+	sites   []bindingSite
+	visited map[visit]bool
+	opaque  bool // the option may also come from something that cannot be read
+}
+
+type visit struct {
+	node *node
+	rest int
+}
+
+// findBindings tries the option's whole path first. A file that is imported
+// into a submodule spells only the end of it.
+func (f nixFiles) findBindings(path string, option attrPath) *bindingSearch {
+	search := &bindingSearch{files: f, option: option, visited: map[visit]bool{}}
+	file := f.open(path)
+	if file == nil {
+		return search
+	}
+	modules := []*node{file.root}
+	file.root.walk(func(n *node) {
+		for _, b := range n.bindings {
+			if !b.inherited && slices.Contains(moduleListNames, b.keys[len(b.keys)-1].name) {
+				modules = append(modules, b.value)
+			}
+		}
+	})
+	for skipped := 0; skipped < len(option) && search.sites == nil && !search.opaque; skipped++ {
+		for _, module := range modules {
+			search.descend(module, descent{file: file, rest: option[skipped:], priority: plainPriority, inModule: true})
+		}
+	}
+	return search
+}
+
+func (s *bindingSearch) descend(n *node, d descent) {
+	if s.visited[visit{n, len(d.rest)}] {
+		return
+	}
+	s.visited[visit{n, len(d.rest)}] = true
+	apart := d
+	apart.definition = nil
+	switch n.kind {
+	case nodeSet:
+		if d.definition == nil {
+			d.definition = n
+		}
+		for _, b := range n.bindings {
+			s.match(b, d)
+		}
+	case nodeParens, nodeLet, nodeWith, nodeAssert:
+		s.descend(n.last(), d)
+	case nodeFunction:
+		d.inModule = true
+		s.descend(n.last(), d)
+	case nodeIf:
+		apart.conditional = true
+		s.descend(n.children[1], apart)
+		s.descend(n.children[2], apart)
+	case nodeList, nodeOperation:
+		for _, child := range n.children {
+			s.descend(child, apart)
+		}
+	case nodeCall:
+		s.descendCall(n, apart)
+	case nodeName:
+		if value := n.definedAs(); value != nil {
+			s.descend(value, d)
+		} else {
+			s.giveUp(d)
+		}
+	case nodeSelect:
+		s.giveUp(d)
+	}
+}
+
+// giveUp notes an unreadable value, unless it stands for a whole module: that
+// has a file of its own.
+func (s *bindingSearch) giveUp(d descent) {
+	s.opaque = s.opaque || !d.inModule
+}
+
+func (s *bindingSearch) descendCall(call *node, d descent) {
+	name, arguments := call.callee(), call.children[1:]
+	switch {
+	case d.unwrap(call) || name == "mkMerge":
+		s.descend(call.last(), d)
+	case name == "recursiveUpdate":
+		for _, argument := range arguments {
+			s.descend(argument, d)
+		}
+	case name == "import" && arguments[0].kind == nodePath && arguments[0].children == nil:
+		if d.file = s.files.open(filepath.Join(filepath.Dir(d.file.path), arguments[0].text)); d.file != nil {
+			d.inModule = true
+			s.descend(d.file.root, d)
+		}
+	case (name == "genAttrs" || name == "mapAttrs") && len(arguments) == 2 && len(d.rest) > 1:
+		d.rest, d.conditional, d.inModule = d.rest[1:], true, false
+		s.descend(arguments[slices.Index([]string{"mapAttrs", "genAttrs"}, name)], d)
+	default:
+		s.giveUp(d)
+	}
+}
+
+// unwrap takes in what a call such as mkIf or mkForce says of its last argument.
+func (d *descent) unwrap(call *node) bool {
+	name := call.callee()
+	priority, named := namedPriorities[name]
+	conditional := slices.Contains(conditionalWrappers, name)
+	if name == "mkOverride" {
+		priority, _ = strconv.Atoi(call.children[1].text) // 0 stands for unknown
+	}
+	if named || name == "mkOverride" {
+		d.priority = priority
+	}
+	d.conditional = d.conditional || conditional
+	return named || conditional || slices.Contains(plainWrappers, name)
+}
+
+func (s *bindingSearch) match(b binding, d descent) {
+	for i, key := range b.keys {
+		switch {
+		case key.name == d.rest[0] || key.dynamic != nil:
+			d.conditional = d.conditional || key.dynamic != nil
+			d.rest = d.rest[1:]
+			// A user's own Home Manager configuration is a whole module again.
+			d.inModule = len(s.option)-len(d.rest) == 3 && s.option[0] == "home-manager"
+		case d.inModule && key.name == "config":
+			d.inModule = false
+		case d.inModule && key.name == "imports":
+			d.definition = nil
+		default:
+			return
+		}
+		if len(d.rest) == 0 {
+			site := bindingSite{descent: d, offset: key.start}
+			if i == len(b.keys)-1 && !b.inherited {
+				site.value = b.value
+			}
+			s.found(site)
+			return
+		}
+	}
+	if b.inherited {
+		s.giveUp(d)
+	} else {
+		s.descend(b.value, d)
+	}
+}
+
+func (s *bindingSearch) found(site bindingSite) {
+	for site.value != nil && (slices.Contains([]nodeKind{nodeParens, nodeWith, nodeLet}, site.value.kind) || site.unwrap(site.value)) {
+		site.value = site.value.last()
+	}
+	if !slices.ContainsFunc(s.sites, func(other bindingSite) bool { return other.definition == site.definition && site.definition != nil }) {
+		s.sites = append(s.sites, site)
+	}
+}
+
+// definedAs is the value of a name that a `let` or a recursive set binds.
+func (n *node) definedAs() *node {
+	for scope := n.parent; scope != nil; scope = scope.parent {
+		if scope.kind == nodeFunction && slices.ContainsFunc(scope.keys, func(k attrKey) bool { return k.name == n.text }) {
+			return nil
+		}
+		for _, b := range scope.bindings {
+			if (scope.kind == nodeLet || scope.text == "rec") && b.keys[0].name == n.text {
+				if b.inherited || len(b.keys) > 1 {
+					return nil
+				}
+				return b.value
+			}
+		}
+	}
+	return nil
+}
+
+// sitesFor narrows the sites to those that can have made one definition. A
+// priority of 0 or a nil value is unknown. One site that is left is certain.
+func (s *bindingSearch) sitesFor(priority int, value json.RawMessage) []bindingSite {
+	var equal, possible []bindingSite
+	for _, site := range s.sites {
+		same, known := literalEquals(site.value, value)
+		switch outranked := priority != 0 && site.priority != 0 && site.priority != priority; {
+		case known && !same, outranked && (len(s.sites) > 1 || site.priority != plainPriority):
+		case known:
+			equal = append(equal, site)
+		case !site.conditional || !s.opaque:
+			possible = append(possible, site)
+		}
+	}
+	// An equal literal under a condition may be switched off, with another site at work.
+	if possible = append(possible, equal...); len(equal) == 1 && !equal[0].conditional {
+		return equal
+	}
+	slices.SortFunc(possible, func(a, b bindingSite) int { return a.offset - b.offset })
+	return possible
+}
+
+// literalEquals compares syntax with a value, as far as no evaluation is needed.
+func literalEquals(n *node, value json.RawMessage) (same, known bool) {
+	var elements []json.RawMessage
+	switch {
+	case n == nil || value == nil || strings.HasPrefix(string(value), `"<`):
+		return false, false
+	case n.kind == nodeString && n.children == nil:
+		var text string
+		return json.Unmarshal(value, &text) == nil && text == n.text, true
+	case n.kind == nodeName && slices.Contains([]string{"true", "false", "null"}, n.text):
+		return n.text == string(value), true
+	case n.kind == nodeNumber:
+		written, _ := strconv.ParseFloat(n.text, 64)
+		given, err := strconv.ParseFloat(string(value), 64)
+		return err == nil && written == given, true
+	case n.kind != nodeList || json.Unmarshal(value, &elements) != nil:
+		return false, false
+	case len(elements) != len(n.children):
+		return false, true
+	}
+	known = true
+	for i, element := range elements {
+		elementSame, elementKnown := literalEquals(n.children[i], element)
+		if elementKnown && !elementSame {
+			return false, true
+		}
+		known = known && elementKnown
+	}
+	return known, known
+}
+
+func (s bindingSite) position() position {
+	line, column := lineAndColumn(s.file.source, s.offset)
+	return position{s.file.path, line, column}
+}

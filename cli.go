@@ -1,0 +1,224 @@
+// The command line: which subcommand runs, with which flags, and how it exits.
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+type exitCode = int
+
+const (
+	exitOK             exitCode = 0
+	exitFailed         exitCode = 1
+	exitNeedsBootstrap exitCode = 2
+	exitDegraded       exitCode = 3
+	exitUsage          exitCode = 64
+)
+
+type usageError string
+
+func (e usageError) Error() string { return string(e) }
+
+type subcommand struct {
+	name     string
+	operands string // as the help shows them
+	summary  string // "" keeps it out of the help
+	flags    []flagSpec
+	examples []string
+	run      func(context.Context, *app, commandLine) (exitCode, error)
+}
+
+// flagSpec is a switch when it has no value.
+type flagSpec struct{ name, value, help string }
+
+type commandLine struct {
+	flags    map[string]string
+	operands []string
+}
+
+func (l commandLine) has(flag string) bool { return l.flags[flag] == "true" }
+
+func (l commandLine) operand(i int) string {
+	if i < len(l.operands) {
+		return l.operands[i]
+	}
+	return ""
+}
+
+var (
+	jsonFlag  = flagSpec{"json", "", "print the envelope that an agent gets"}
+	flakeFlag = flagSpec{"flake", "REF", "the flake, as DIR or DIR#host (default: this machine's)"}
+	modeFlag  = flagSpec{"mode", "MODE", "nixos, home-manager or darwin (default: this machine's)"}
+)
+
+func subcommands() []subcommand {
+	return slices.Concat(toolCommands(), []subcommand{
+		bootstrapCommand(), usageCommand(),
+		{name: workerCommand, operands: "PHASE MODE FILES", run: func(_ context.Context, a *app, line commandLine) (exitCode, error) {
+			return exitOK, a.activationWorker(line.operand(0), mode(line.operand(1)), line.operand(2))
+		}},
+	})
+}
+
+func (a *app) dispatch(ctx context.Context) exitCode {
+	code, err := a.runSubcommand(ctx)
+	if err == nil {
+		return code
+	}
+	fmt.Fprintln(a.stderr, "nix-agent:", err)
+	if refusal := new(*failure); errors.As(err, refusal) {
+		fmt.Fprintln(a.stderr, (*refusal).Hint)
+	}
+	if errors.As(err, new(usageError)) {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+func (a *app) runSubcommand(ctx context.Context) (exitCode, error) {
+	command, args := serverCommand(), a.args
+	if len(args) > 0 && args[0] == "help" {
+		args = append(slices.Clone(args[1:]), "--help")
+	}
+	var names []string
+	for _, candidate := range subcommands() {
+		names = append(names, candidate.name)
+	}
+	// A subcommand's flags may come before its name.
+	at := slices.IndexFunc(args, func(arg string) bool { return slices.Contains(names, arg) })
+	switch {
+	case len(args) > 0 && !strings.HasPrefix(args[0], "-") && at != 0:
+		return 0, usageError(fmt.Sprintf("unknown command %q.%s See nix-agent --help.", args[0], didYouMean(args[0], names)))
+	case at == 0 || at > 0 && !command.takesValue(args[at-1]):
+		command = subcommands()[slices.Index(names, args[at])]
+		args = slices.Delete(slices.Clone(args), at, at+1)
+	}
+	line, err := command.parse(args)
+	switch {
+	case err != nil:
+		return 0, err
+	case line.has("help"):
+		a.printHelp(command)
+		return exitOK, nil
+	}
+	return command.run(ctx, a, line)
+}
+
+func (s subcommand) takesValue(arg string) bool {
+	return slices.ContainsFunc(s.flags, func(f flagSpec) bool { return arg == "--"+f.name && f.value != "" })
+}
+
+// parse takes flags anywhere before a "--".
+func (s subcommand) parse(args []string) (commandLine, error) {
+	line := commandLine{flags: map[string]string{}}
+	known := map[string]flagSpec{"--help": {name: "help"}, "-h": {name: "help"}}
+	for _, f := range s.flags {
+		known["--"+f.name] = f
+	}
+	for ; len(args) > 0; args = args[1:] {
+		name, value, hasValue := strings.Cut(args[0], "=")
+		f, isKnown := known[name]
+		switch {
+		case args[0] == "--":
+			line.operands, args = append(line.operands, args[1:]...), args[:1]
+		case !strings.HasPrefix(name, "-"):
+			line.operands = append(line.operands, args[0])
+		case !isKnown:
+			return line, usageError(fmt.Sprintf("unknown flag %s.%s See %s --help.", name, didYouMean(name, slices.Sorted(maps.Keys(known))), s.title()))
+		case f.value == "" && hasValue:
+			return line, usageError(name + " takes no value")
+		case f.value == "":
+			line.flags[f.name] = "true"
+		case line.flags[f.name] != "":
+			return line, usageError(name + " is given twice")
+		case hasValue && value != "":
+			line.flags[f.name] = value
+		case hasValue || len(args) == 1 || args[1] == "" || strings.HasPrefix(args[1], "--"):
+			return line, usageError(name + " needs a value") // an empty variable must not select the default target
+		default:
+			line.flags[f.name], args = args[1], args[1:]
+		}
+	}
+	words := strings.Fields(s.operands)
+	required := count(words, func(word string) bool { return word[0] != '[' })
+	tooMany := len(line.operands) > len(words) && !strings.Contains(s.operands, "...")
+	if !line.has("help") && (len(line.operands) < required || tooMany || slices.Contains(line.operands[:min(len(words), len(line.operands))], "")) {
+		return line, usageError("usage: " + s.synopsis())
+	}
+	return line, nil
+}
+
+func (s subcommand) title() string { return strings.TrimSpace("nix-agent " + s.name) }
+
+func (s subcommand) synopsis() string {
+	return strings.TrimSpace(s.title() + " [FLAGS] " + s.operands)
+}
+
+func (a *app) printHelp(s subcommand) {
+	out := a.newPrinter(a.stdout)
+	out.line("%s\n\nUsage: %s", s.summary, s.synopsis())
+	var rows [][]string
+	if s.name == "" {
+		out.line("       nix-agent COMMAND [FLAGS] [ARGUMENTS]")
+		for _, command := range subcommands() {
+			if command.summary != "" {
+				rows = append(rows, []string{strings.TrimSpace(command.name + " " + command.operands), command.summary})
+			}
+		}
+		out.section("Commands", rows)
+	}
+	rows = nil
+	for _, f := range s.flags {
+		rows = append(rows, []string{strings.TrimSpace("--" + f.name + " " + f.value), f.help})
+	}
+	out.section("Flags", rows)
+	out.list("Examples", s.examples)
+	if s.name == "" {
+		out.line("\nExit codes: 0 ok, 1 failed or refused, 2 needs bootstrap, 3 degraded, 64 wrong usage.")
+	}
+}
+
+func serverCommand() subcommand {
+	return subcommand{
+		summary: "Inspect, build, diff, activate and roll back a NixOS, Home Manager or nix-darwin machine.\n" +
+			"With no command, it is an MCP server on stdin and stdout.",
+		flags: []flagSpec{{"exclude", "TOOLS", "hide these tools from the server, as a,b"}, {"version", "", "print the version"}},
+		examples: []string{
+			"nix-agent diff", "nix-agent switch --rollback-on-degraded", "nix-agent locate services.openssh.enable",
+			"nix-agent --exclude switch,generations,check",
+		},
+		run: func(ctx context.Context, a *app, line commandLine) (exitCode, error) {
+			if line.has("version") {
+				fmt.Fprintln(a.stdout, "nix-agent", version)
+				return exitOK, nil
+			}
+			tools, err := servedTools(line)
+			if err != nil {
+				return exitUsage, err
+			}
+			if isTerminal(a.stdin) {
+				fmt.Fprintln(a.stderr, "nix-agent is waiting for an MCP host on stdin. Press Ctrl-D to leave, and see nix-agent --help for its commands.")
+			}
+			a.serveMCP(ctx, tools)
+			return exitOK, nil
+		},
+	}
+}
+
+func servedTools(line commandLine) ([]tool, error) {
+	tools := coreTools()
+	names := toolNames(tools)
+	for _, name := range strings.FieldsFunc(line.flags["exclude"], func(r rune) bool { return r == ',' || r == ' ' }) {
+		if !slices.Contains(names, name) {
+			return nil, usageError(fmt.Sprintf("unknown tool %q; the tools are %s.%s", name, strings.Join(names, ", "), didYouMean(name, names)))
+		}
+		tools = slices.DeleteFunc(tools, func(t tool) bool { return t.name == name })
+	}
+	return tools, nil
+}

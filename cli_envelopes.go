@@ -1,0 +1,287 @@
+// Each envelope as a person reads it: data on stdout, trouble on stderr.
+
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+type printable interface{ print(out printer) }
+
+// Hints name an envelope's fields and a tool's arguments; people have others.
+var hintForPeople = strings.NewReplacer(
+	"Unless the user wants that, call generations with action=rollback and generation=rollback_generation.", "Mend them, or roll back.",
+	"Call switch with boot=true, and have the user reboot", "Run nix-agent switch --boot, and reboot",
+	"Call generations", "Run nix-agent generations", "flake_uri=", "--flake ", "flake_uri", "--flake", "all=true", "--all",
+	"rollback_on_degraded", "--rollback-on-degraded", "eval_config", "nix-agent eval", "locate_option", "nix-agent locate",
+	"the line that error_detail names", "that line", "what first_error names", "that", "error_detail.file", "the file",
+	"; failed_derivation has its log", "", "; see privilege.fixes", "", "; see preflight", "", "call again", "try again", "Calling again", "Trying again",
+	"of hosts", "of these", "Or have the user run command_form in a terminal.", "Or run that command yourself.",
+	"have the user ", "", "Have the user", "Please", "Ask the user which", "Check which", "log_tail", "logs",
+)
+
+func (a *app) printEnvelope(result envelope) {
+	if data, hasData := result.(printable); hasData {
+		data.print(a.newPrinter(a.stdout))
+	}
+	trouble, head, tail := a.newPrinter(a.stderr), result.head(), result.tail()
+	for _, warning := range tail.Warnings {
+		trouble.labelled(yellow, "warning", warning)
+	}
+	trouble.labelled(yellow, "not tracked by git, so Nix ignores", strings.Join(tail.UntrackedFiles, ", "))
+	if tail.LockUpdated {
+		trouble.labelled(faint, "note", "flake.lock was out of date and has been updated.")
+	}
+	trouble.labelled(faint, "note", hintForPeople.Replace(tail.Note))
+	if refusal, isFailure := result.(*failure); isFailure && refusal.Preflight != nil {
+		head, tail = refusal.Preflight.head(), refusal.Preflight.tail()
+	}
+	if head.Status.isError() && head.ErrorDetail == nil && head.FailedDerivation == nil && tail.Output != head.FirstError && tail.Output != "" {
+		trouble.line("%s", tail.Output)
+	}
+	head.printProblem(trouble)
+	if refusal, isFailure := result.(*failure); isFailure {
+		trouble.list("Configurations", refusal.Hosts)
+		trouble.labelled(faint, "pinned", refusal.Pin)
+	}
+}
+
+func (d diagnosis) printProblem(out printer) {
+	message := cmp.Or(d.Error, strings.TrimPrefix(d.FirstError, "error: "))
+	detail := cmp.Or(d.ErrorDetail, &errorDetail{})
+	if d.FailedDerivation == nil {
+		message = cmp.Or(detail.Message, message)
+	} else if d.FailedDerivation.LogTail != "" {
+		out.line("%s", d.FailedDerivation.LogTail)
+	}
+	out.labelled(red, "error", hintForPeople.Replace(message))
+	for _, assertion := range detail.Assertions {
+		out.line("  - %s", assertion)
+	}
+	sides := detail.Definitions
+	if sides == nil && detail.File != "" {
+		sides = []culprit{detail.culprit}
+	}
+	for _, side := range sides {
+		out.line("  at %s", out.paint(bold, side.String()))
+		if side.Source != "" {
+			out.line("     %s", side.Source)
+		}
+	}
+	out.labelled(yellow, "did you mean", strings.Join(d.DidYouMean, ", "))
+	if d.Privilege != nil {
+		out.labelled(faint, "refused", d.Privilege.CommandForm)
+		out.labelled(green, "fix", hintForPeople.Replace(strings.Join(d.Privilege.Fixes, "\n")))
+		return
+	}
+	out.labelled(green, "hint", hintForPeople.Replace(d.Hint))
+}
+
+func (p place) String() string {
+	text := p.File
+	if p.Line > 0 {
+		text += fmt.Sprint(":", p.Line)
+	}
+	if p.Input != "" {
+		text += " (" + p.Input + ")"
+	}
+	return text
+}
+
+func (r *buildResult) print(out printer) { out.line("%s", r.StorePath) }
+
+func (r *evalResult) print(out printer) {
+	indented := func(value json.RawMessage) string {
+		var text bytes.Buffer
+		_ = json.Indent(&text, value, "", "  ")
+		return text.String()
+	}
+	if r.Results == nil {
+		out.line("%s", indented(r.Value))
+	}
+	for _, result := range r.Results {
+		if result.Status == statusOK {
+			out.line("%s = %s", out.paint(bold, cmp.Or(result.ResolvedAttr, result.Attr)), indented(result.Value))
+			continue
+		}
+		out.line("%s", out.paint(bold, result.Attr))
+		result.printProblem(out)
+	}
+}
+
+func (r *locateResult) print(out printer) {
+	out.labelled(faint, "option", cmp.Or(r.ResolvedAttr, r.Option))
+	out.labelled(faint, "type", r.Type)
+	out.labelled(faint, "priority", r.Priority)
+	out.labelled(faint, "only the default applies", string(r.Default))
+	var rows [][]string
+	for _, d := range r.Definitions {
+		where := d.String()
+		if d.CandidateLines != nil {
+			where += fmt.Sprint(", one of lines ", d.CandidateLines)
+		}
+		rows = append(rows, []string{where, clipEnd(string(d.Value), 100)})
+	}
+	for _, input := range slices.Sorted(maps.Keys(r.Folded)) {
+		rows = append(rows, []string{out.paint(faint, fmt.Sprintf("%d more in %s", r.Folded[input], input))})
+	}
+	out.section("Set in", rows)
+	declarations := slices.Clone(r.Declarations)
+	for i, line := range r.DeclarationLines {
+		declarations[i] += fmt.Sprint(":", line)
+	}
+	out.list("Declared in", declarations)
+}
+
+func (r *lintResult) print(out printer) {
+	colours := map[severity]colour{severityError: red, severityWarning: yellow, severityHint: faint}
+	var rows [][]string
+	for _, f := range r.Findings {
+		rows = append(rows, []string{fmt.Sprintf("%s:%d:%d", f.File, f.Line, f.Column), out.paint(colours[f.Severity], string(f.Severity)),
+			f.Message + out.paint(faint, " ("+f.Tool+")")})
+	}
+	out.table("", rows)
+	out.line("%s", plural(r.FindingCount, "finding"))
+}
+
+func (r *dryBuildResult) print(out printer) {
+	out.line("%s %s to build, %s to fetch %s", out.paint(green, "Evaluates."),
+		plural(r.WouldBuild.Count, "derivation"), plural(r.WouldFetch.Count, "path"), r.Download)
+	out.list("To build", r.WouldBuild.Names)
+	out.list("To fetch", r.WouldFetch.Names)
+}
+
+func (r *dryActivateResult) print(out printer) {
+	out.line("A switch would touch %s.", plural(len(r.Units.all()), "unit"))
+	r.Units.print(out)
+	r.printReboot(out)
+}
+
+func (r *diffResult) print(out printer) {
+	if !r.Changed {
+		out.line("No changes: %s is already running.", storeName(r.StorePath))
+		r.printReboot(out)
+		return
+	}
+	out.line("%s %s\n%s %s", out.paint(faint, "from"), cmp.Or(r.CurrentClosure, "nothing"), out.paint(faint, "to  "), r.StorePath)
+	r.Packages.print(out)
+	var rows [][]string
+	for i, names := range [][]string{r.Files.Added, r.Files.Removed, r.Files.Changed} {
+		for _, name := range names {
+			rows = append(rows, []string{changeMark(out, changeKind(i)) + " " + name})
+		}
+	}
+	out.section("Files", r.Files.Counts.appendRemainder(out, rows))
+	out.line("\nSize: %s", signedSize(r.SizeDelta))
+	r.printReboot(out)
+}
+
+func changeMark(out printer, kind changeKind) string {
+	return out.paint([]colour{green, red, yellow}[kind], "+-~"[kind:kind+1])
+}
+
+func (c *changeCounts) appendRemainder(out printer, rows [][]string) [][]string {
+	if c == nil {
+		return rows
+	}
+	return append(rows, []string{out.paint(faint, fmt.Sprintf("and %d more", c.Added+c.Removed+c.Changed-len(rows)))})
+}
+
+func (p packageChanges) print(out printer) {
+	var rows [][]string
+	for i, packages := range [][]packageVersion{p.Added, p.Removed} {
+		for _, each := range packages {
+			rows = append(rows, []string{changeMark(out, changeKind(i)) + " " + each.Name, each.Version})
+		}
+	}
+	for _, each := range p.Changed {
+		rows = append(rows, []string{changeMark(out, fileChanged) + " " + each.Name, each.Old + " → " + out.paint(bold, each.New)})
+	}
+	if rows = p.Counts.appendRemainder(out, rows); p.Rebuilt > 0 {
+		rows = append(rows, []string{out.paint(faint, fmt.Sprint(p.Rebuilt, " rebuilt at the same version"))})
+	}
+	out.section("Packages", rows)
+}
+
+func (u unitChanges) print(out printer) {
+	var rows [][]string
+	for i, units := range [][]string{u.Stopped, u.Started, u.Restarted, u.Reloaded, u.New} {
+		if len(units) > 0 {
+			rows = append(rows, []string{[]string{"stop", "start", "restart", "reload", "new"}[i], strings.Join(units, ", ")})
+		}
+	}
+	out.section("Units", rows)
+}
+
+func (r rebootNeed) printReboot(out printer) { out.labelled(yellow, "Reboot needed", r.RebootReason) }
+
+func (r *activationResult) print(out printer) {
+	switch {
+	case r.RolledBack:
+		out.line("%s", out.paint(yellow, "Activated, found unhealthy, and rolled back."))
+	case r.Status == statusDegraded:
+		out.line("%s %s", out.paint(yellow, "Activated, with failed units:"), r.CurrentGeneration)
+	case r.Status == statusOK && r.Running != "" && r.Specialisation == "":
+		out.line("%s %s", out.paint(green, "Set to boot"), r.CurrentGeneration)
+	case r.Status == statusOK:
+		out.line("%s %s", out.paint(green, "Activated"), r.CurrentGeneration)
+	default:
+		out.labelled(faint, "running", r.Running)
+		out.labelled(faint, "will boot", r.WillBoot)
+	}
+	if r.Summary != nil {
+		cmp.Or(r.Summary.Packages, &packageChanges{}).print(out)
+		r.Summary.Units.print(out)
+		r.Summary.Health.print(out)
+	}
+	out.list("In the way", r.CollidingFiles)
+	out.labelled(faint, "health", r.HealthNote)
+	r.printReboot(out)
+	if r.RollbackGeneration != "" && r.RollbackGeneration != r.CurrentGeneration {
+		out.line("\nTo undo: nix-agent rollback %s", r.RollbackGeneration)
+	}
+}
+
+func (h *health) print(out printer) {
+	if h == nil {
+		return
+	}
+	for _, failed := range h.NewlyFailed {
+		out.line("\n%s %s", out.paint(red, "Failed:"), failed.Unit)
+		for _, line := range splitLines(failed.LogTail) {
+			out.line("  %s", out.paint(faint, line))
+		}
+	}
+	out.list("Still failing", h.StillFailed)
+	out.list("No longer failing", h.Resolved)
+}
+
+func (r *generationsResult) print(out printer) {
+	var rows [][]string
+	for _, g := range slices.Backward(r.Generations) {
+		var marks []string
+		for i, applies := range []bool{g.Current, g.Running, g.Booted} {
+			if applies {
+				marks = append(marks, []string{"current", "running", "booted"}[i])
+			}
+		}
+		rows = append(rows, []string{fmt.Sprint(g.ID), localTime(g.Date), storeName(g.Path), out.paint(green, strings.Join(marks, " "))})
+	}
+	out.table("", rows)
+	out.labelled(faint, "running", cmp.Or(r.Specialisation, r.Running))
+	if last := r.LastActivation; last != nil {
+		out.line("\nLast activation: %s at %s, %s. Log: %s", last.Action, localTime(last.Started), last.Status, last.Log)
+	}
+}
+
+func localTime(timestamp string) string {
+	moment, _ := time.Parse(time.RFC3339, timestamp)
+	return moment.Local().Format("2006-01-02 15:04")
+}

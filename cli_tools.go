@@ -1,0 +1,177 @@
+// Each tool as a subcommand, over the handler that the server uses.
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+func toolCommands() []subcommand {
+	return []subcommand{
+		toolCommand(buildTool(), subcommand{
+			name: "build", operands: "[FLAKE]", summary: "Build the configuration without activating it",
+			examples: []string{"nix-agent build ~/nixos#laptop"},
+		}, operandsAre("flake_uri")),
+		toolCommand(diffTool(), subcommand{
+			name: "diff", operands: "[FLAKE]", summary: "Show what a switch would change",
+			examples: []string{"nix-agent diff", "nix-agent diff --mode home-manager --json"},
+		}, operandsAre("flake_uri")),
+		toolCommand(switchTool(), subcommand{
+			name: "switch", operands: "[FLAKE]", summary: "Build and activate, then check the units' health",
+			examples: []string{"nix-agent switch --rollback-on-degraded", "nix-agent switch --boot"},
+		}, operandsAre("flake_uri")),
+		toolCommand(generationsTool(), subcommand{
+			name: "generations", summary: "List generations, and how the last activation ended",
+			examples: []string{"nix-agent generations"},
+		}, operandsAre("generation").andFixed("action", "list")),
+		toolCommand(generationsTool(), subcommand{
+			name: "rollback", operands: "[GENERATION]", summary: "Go back to a generation (default: the previous one)",
+			examples: []string{"nix-agent rollback", "nix-agent rollback 41"},
+		}, operandsAre("generation").andFixed("action", "rollback")),
+		toolCommand(evalTool(), subcommand{
+			name: "eval", operands: "ATTR...", summary: "Print the merged value of config attributes",
+			examples: []string{"nix-agent eval networking.hostName time.timeZone", `nix-agent eval 'fileSystems."/".device'`},
+		}, operandsAre("attr")),
+		toolCommand(locateTool(), subcommand{
+			name: "locate", operands: "ATTR", summary: "Show the files and lines that set an option",
+			examples: []string{"nix-agent locate users.users.alice.shell"},
+		}, operandsAre("attr")),
+		toolCommand(checkTool(), subcommand{
+			name: "check", operands: "[LEVEL]", summary: "Validate: lint, dry-build (the default) or dry-activate",
+			examples: []string{"nix-agent check lint"},
+		}, operandsAre("level").andFixed("level", string(levelDryBuild))),
+	}
+}
+
+// operandMapping names the tool arguments that a subcommand's operands fill.
+// The last takes any that are left. The other arguments become flags.
+type operandMapping struct {
+	names []string
+	fixed rawArguments
+}
+
+func operandsAre(names ...string) operandMapping { return operandMapping{names: names} }
+
+func (m operandMapping) andFixed(name, value string) operandMapping {
+	m.fixed = rawArguments{name: compactJSON(value)}
+	return m
+}
+
+func toolCommand(t tool, s subcommand, mapping operandMapping) subcommand {
+	argumentOf := map[string]string{}
+	for _, p := range t.parameters {
+		f := flagSpec{name: strings.ReplaceAll(p.name, "_", "-"), help: p.schema.Description}
+		switch {
+		case p.name == "flake_uri":
+			f = flakeFlag
+		case p.name == "mode":
+			f = modeFlag
+		case slices.Contains(mapping.names, p.name) || mapping.fixed[p.name] != nil:
+			continue
+		case p.schema.Type != "boolean":
+			f.value = strings.ToUpper(p.name)
+		}
+		s.flags, argumentOf[f.name] = append(s.flags, f), p.name
+	}
+	s.flags = append(s.flags, jsonFlag)
+	s.run = func(ctx context.Context, a *app, line commandLine) (exitCode, error) {
+		raw := rawArguments{}
+		for flag, value := range line.flags {
+			if name, isArgument := argumentOf[flag]; isArgument {
+				raw[name] = compactJSON(value)
+			}
+		}
+		if err := mapping.fill(raw, line.operands); err != nil {
+			return exitUsage, err
+		}
+		return a.runTool(ctx, t, raw, line.has("json"))
+	}
+	return s
+}
+
+func (m operandMapping) fill(raw rawArguments, operands []string) error {
+	for i, name := range m.names[:min(len(m.names), len(operands))] {
+		if raw[name] != nil {
+			return usageError("the flake is given twice")
+		}
+		if raw[name] = compactJSON(operands[i]); i == len(m.names)-1 && len(operands) > len(m.names) {
+			raw[name] = compactJSON(operands[i:])
+		}
+	}
+	for name, value := range m.fixed {
+		if raw[name] == nil {
+			raw[name] = value
+		}
+	}
+	return nil
+}
+
+func (a *app) runTool(ctx context.Context, t tool, raw rawArguments, asJSON bool) (exitCode, error) {
+	progress, clear := a.liveProgress(asJSON)
+	result, text, err := a.callTool(ctx, t, raw, progress)
+	clear()
+	if err != nil && t.annotations.Destructive {
+		err = fmt.Errorf("%w; an activation that had begun goes on, and `nix-agent generations` shows how it ends", err)
+	}
+	if err != nil {
+		return exitFailed, err
+	}
+	if asJSON {
+		fmt.Fprintf(a.stdout, "%s\n", text)
+	} else {
+		a.printEnvelope(result)
+	}
+	return exitCodeOf(result.head().Status), nil
+}
+
+func exitCodeOf(s status) exitCode {
+	switch s {
+	case statusOK:
+		return exitOK
+	case statusNeedsBootstrap:
+		return exitNeedsBootstrap
+	case statusDegraded:
+		return exitDegraded
+	case statusInvalidArgument, statusInvalidAttr, statusInvalidAction, statusInvalidLevel:
+		return exitUsage
+	}
+	return exitFailed
+}
+
+// bootstrapCommand is a switch whose refusal by sudo becomes a line to paste.
+func bootstrapCommand() subcommand {
+	bootstrap := newTool("bootstrap-rebuild", "", changesMachine, func(ctx context.Context, c *call, arguments targetArguments) (envelope, error) {
+		result, err := switchSystem(ctx, c, switchArguments{targetArguments: arguments})
+		if err != nil || result.head().Privilege == nil {
+			return result, err
+		}
+		refusal := result.head().Privilege
+		needed := &bootstrapResult{TTYCommand: refusal.CommandForm}
+		needed.Status, needed.FirstError = statusNeedsBootstrap, refusal.Detail
+		needed.Hint = "Have the user run tty_command once, in a real terminal. It installs the sudo rules with the new generation."
+		return needed, nil
+	})
+	command := toolCommand(bootstrap, subcommand{
+		name: "bootstrap-rebuild", operands: "[FLAKE]", summary: "The first switch, before sudo is passwordless; prints JSON",
+		examples: []string{"nix-agent bootstrap-rebuild ~/nixos"},
+	}, operandsAre("flake_uri"))
+	return alwaysJSON(command)
+}
+
+type bootstrapResult struct {
+	diagnosis
+	TTYCommand string `json:"tty_command"`
+	provenance
+}
+
+func alwaysJSON(s subcommand) subcommand {
+	run := s.run
+	s.run = func(ctx context.Context, a *app, line commandLine) (exitCode, error) {
+		line.flags["json"] = "true"
+		return run(ctx, a, line)
+	}
+	return s
+}

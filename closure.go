@@ -1,0 +1,150 @@
+// From a configuration to its closure. The evaluator gives the derivation, so
+// that building it evaluates nothing again.
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const (
+	builderLogLines = 40
+	maxLogTailRunes = 4000
+	maxListBytes    = 1500
+)
+
+type failedDerivation struct {
+	Drv     string `json:"drv"`
+	LogTail string `json:"log_tail,omitempty"`
+	Note    string `json:"note,omitempty"`
+}
+
+type builtClosure struct {
+	path        string
+	derivations int // built just now
+}
+
+// nameList is a list that may be cut, with its whole length.
+type nameList struct {
+	Count int      `json:"count"`
+	Names []string `json:"names,omitempty"`
+}
+
+func newNameList(names []string) nameList {
+	return nameList{len(names), fitting(names, maxListBytes)}
+}
+
+type buildPlan struct {
+	DrvPath    string   `json:"drv_path"`
+	WouldBuild nameList `json:"would_build"`
+	WouldFetch nameList `json:"would_fetch"`
+	Download   string   `json:"download,omitempty"`
+}
+
+func (c *call) derivationOf(ctx context.Context, t *target) (string, error) {
+	c.progress("evaluating " + t.String())
+	q := query{Kind: "derivation", Paths: []attrPath{t.closure}}
+	drv, err := ask[string](ctx, c, t, q)
+	if err == nil && t.resident != nil && !exists(drv) {
+		// A garbage collection took it; only a new evaluation writes it again.
+		t.resident.forget()
+		t.resident = c.residentFor(ctx, t.flake)
+		return ask[string](ctx, c, t, q)
+	}
+	return drv, err
+}
+
+func (c *call) planBuild(ctx context.Context, t *target) (buildPlan, error) {
+	drv, result, err := c.realise(ctx, t, "--dry-run")
+	built, fetched, download := parseDryRun(result.stderr)
+	return buildPlan{drv, newNameList(built), newNameList(fetched), download}, err
+}
+
+func (c *call) buildClosure(ctx context.Context, t *target) (builtClosure, error) {
+	_, result, err := c.realise(ctx, t)
+	if err != nil {
+		return builtClosure{}, err
+	}
+	built := builtClosure{firstLine(result.stdout), strings.Count("\n"+result.stderr, "\nbuilding '")}
+	var outputs []struct{ Outputs struct{ Out string } }
+	if json.Unmarshal([]byte(result.stdout), &outputs) == nil && len(outputs) > 0 {
+		built.path = outputs[0].Outputs.Out
+	}
+	if !filepath.IsAbs(built.path) {
+		return built, fmt.Errorf("the build printed no store path: %q", clipEnd(result.stdout, 200))
+	}
+	return built, nil
+}
+
+func (c *call) realise(ctx context.Context, t *target, flags ...string) (drv string, result commandResult, err error) {
+	c.UntrackedFiles = c.untrackedNixFiles(ctx, t.flake)
+	if drv, err = c.derivationOf(ctx, t); err != nil {
+		return "", result, err
+	}
+	build := command{
+		argv:   []string{"nix-store", "--realise", "--no-build-output", drv},
+		onLine: func(line string) { reportBuildLine(line, c.progress) },
+	}
+	if t.flake.mayConfigureNix() {
+		var reference string
+		reference, build.dir = t.flake.forNix()
+		build.argv = c.flakeArgv("build", "--no-link", "--json", reference+"#"+t.closureFragment())
+	}
+	build.argv = append(build.argv, flags...)
+	c.progress("building " + storeName(drv))
+	if result, err = c.perform(ctx, build); err == nil && !result.ok() {
+		err = c.diagnose(ctx, t, result.stderr)
+	}
+	return drv, result, err
+}
+
+// mayConfigureNix is true when the flake could name binary caches in nixConfig,
+// which only a build through the flake itself uses.
+func (r flakeRef) mayConfigureNix() bool {
+	if !r.isWorkingTree() {
+		return true
+	}
+	source, _ := os.ReadFile(filepath.Join(r.dir, "flake.nix"))
+	return strings.Contains(string(source), "nixConfig")
+}
+
+func (t *target) closureFragment() string {
+	return t.output + "." + escapePath(`"`+t.host+`"`) + "." + t.closure.String()
+}
+
+// untrackedNixFiles are invisible to Nix, even when the build succeeds.
+func (a *app) untrackedNixFiles(ctx context.Context, flake flakeRef) []string {
+	if !flake.inGit {
+		return nil
+	}
+	listing, err := a.output(ctx, "git", "-C", flake.dir, "ls-files", "-z", "--others", "--exclude-standard", "--", "*.nix")
+	if err != nil {
+		return nil // Nix reports a repository that cannot be read
+	}
+	var files []string
+	for _, name := range splitNUL(listing) {
+		files = append(files, filepath.Join(flake.dir, name))
+	}
+	if shown := fitting(files, maxListBytes); len(shown) < len(files) {
+		return append(shown, fmt.Sprintf("and %d more", len(files)-len(shown)))
+	}
+	return files
+}
+
+func splitNUL(listing string) []string {
+	return strings.FieldsFunc(listing, func(r rune) bool { return r == 0 })
+}
+
+func (a *app) builderLog(ctx context.Context, drv string) *failedDerivation {
+	result, err := a.run(ctx, command{argv: nixArgv("log", drv)})
+	tail := lastRunes(lastLines(plainText(result.stdout), builderLogLines), maxLogTailRunes)
+	if err != nil || !result.ok() || strings.TrimSpace(tail) == "" {
+		return &failedDerivation{Drv: drv, Note: "The builder left no log; see output."}
+	}
+	return &failedDerivation{Drv: drv, LogTail: tail}
+}

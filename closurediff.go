@@ -1,0 +1,188 @@
+// What differs between two closures, from their store paths alone.
+
+package main
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+const (
+	maxPackageListBytes = 14_000
+	pathsInOneCommand   = 1500 // well inside the smallest ARG_MAX
+)
+
+var (
+	// As in Nix, a version begins at the first dash that no letter follows. Ours begin with a digit.
+	versionedName = regexp.MustCompile(`^(.+?)-(\d.*)$`)
+	outputSuffix  = regexp.MustCompile(`[-_](bin|dev|devdoc|doc|info|lib|lib64|libgcc|man|modules|out|debug|getent|terminfo|fish-completions)$`)
+	// Unit files and the system itself carry digits that are no version.
+	notAPackage = regexp.MustCompile(`^(unit-|nixos-system-|darwin-system-|etc-|X-Restart-Triggers-|X-Reload-Triggers-|hm_)`)
+)
+
+type closureChanges struct {
+	Changed   bool           `json:"changed"`
+	Packages  packageChanges `json:"packages"`
+	Files     fileChanges    `json:"files"`
+	SizeDelta int64          `json:"size_delta_bytes"`
+}
+
+type packageChanges struct {
+	Added   []packageVersion `json:"added"`
+	Removed []packageVersion `json:"removed"`
+	Changed []versionChange  `json:"changed"`
+	Rebuilt int              `json:"rebuilt,omitempty"` // new store paths for the same version
+	Counts  *changeCounts    `json:"counts,omitempty"`  // when the lists were cut
+}
+
+type packageVersion struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+}
+
+type versionChange struct {
+	Name string `json:"name"`
+	Old  string `json:"old"`
+	New  string `json:"new"`
+}
+
+type changeCounts struct {
+	Added   int `json:"added"`
+	Removed int `json:"removed"`
+	Changed int `json:"changed"`
+}
+
+// compareClosures takes "" for a closure that does not exist yet.
+func (a *app) compareClosures(ctx context.Context, p *platform, old, next string) (closureChanges, error) {
+	if old == next {
+		return closureChanges{Packages: comparePackages(nil, nil), Files: compareFiles(nil)}, nil
+	}
+	changes := closureChanges{Changed: true}
+	var oldPaths, nextPaths []string
+	var gained, lost int64
+	var errs [4]error
+	var work sync.WaitGroup
+	work.Go(func() { oldPaths, errs[0] = a.requisites(ctx, old) })
+	work.Go(func() { nextPaths, errs[1] = a.requisites(ctx, next) })
+	work.Wait()
+	work.Go(func() { gained, errs[2] = a.sizeOf(ctx, without(nextPaths, oldPaths)) })
+	work.Go(func() { lost, errs[3] = a.sizeOf(ctx, without(oldPaths, nextPaths)) })
+	changes.Packages = comparePackages(oldPaths, nextPaths)
+	changes.Files = compareFiles(a.changedFiles(p, old, next))
+	work.Wait()
+	changes.SizeDelta = gained - lost
+	return changes, errors.Join(errs[:]...)
+}
+
+func (a *app) requisites(ctx context.Context, closure string) ([]string, error) {
+	if closure == "" {
+		return nil, nil
+	}
+	listing, err := a.output(ctx, "nix-store", "--query", "--requisites", closure)
+	return slices.Sorted(slices.Values(splitLines(listing))), err
+}
+
+func (a *app) sizeOf(ctx context.Context, paths []string) (total int64, err error) {
+	for some := range slices.Chunk(paths, pathsInOneCommand) {
+		listing, err := a.output(ctx, append([]string{"nix-store", "--query", "--size"}, some...)...)
+		if err != nil {
+			return 0, err
+		}
+		for _, line := range splitLines(listing) {
+			size, _ := strconv.ParseInt(line, 10, 64)
+			total += size
+		}
+	}
+	return total, nil
+}
+
+// without needs others sorted.
+func without(paths, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
+		_, found := slices.BinarySearch(others, path)
+		return found
+	})
+}
+
+type packageInClosure struct{ versions, paths []string }
+
+func packagesIn(paths []string) map[string]packageInClosure {
+	packages := map[string]packageInClosure{}
+	for _, path := range paths {
+		match := versionedName.FindStringSubmatch(storeName(path))
+		if match == nil || notAPackage.MatchString(match[1]) {
+			continue
+		}
+		p := packages[match[1]]
+		if version := outputSuffix.ReplaceAllString(match[2], ""); !slices.Contains(p.versions, version) {
+			p.versions = append(p.versions, version)
+			slices.Sort(p.versions)
+		}
+		p.paths = append(p.paths, path)
+		packages[match[1]] = p
+	}
+	return packages
+}
+
+func comparePackages(oldPaths, nextPaths []string) packageChanges {
+	changes := packageChanges{Added: []packageVersion{}, Removed: []packageVersion{}, Changed: []versionChange{}}
+	old, next := packagesIn(oldPaths), packagesIn(nextPaths)
+	names := slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(next))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		before, after := strings.Join(old[name].versions, ", "), strings.Join(next[name].versions, ", ")
+		switch {
+		case before == "":
+			changes.Added = append(changes.Added, packageVersion{name, after})
+		case after == "":
+			changes.Removed = append(changes.Removed, packageVersion{name, before})
+		case before != after:
+			changes.Changed = append(changes.Changed, versionChange{name, before, after})
+		case !slices.Equal(old[name].paths, next[name].paths):
+			changes.Rebuilt++
+		}
+	}
+	whole := changeCounts{len(changes.Added), len(changes.Removed), len(changes.Changed)}
+	if len(compactJSON(changes)) > maxPackageListBytes {
+		changes.Added, changes.Removed = fitting(changes.Added, maxPackageListBytes/4), fitting(changes.Removed, maxPackageListBytes/4)
+		changes.Changed = fitting(changes.Changed, maxPackageListBytes-len(compactJSON(changes.Added))-len(compactJSON(changes.Removed)))
+		changes.Counts = &whole
+	}
+	return changes
+}
+
+type rebootNeed struct {
+	RebootRequired bool   `json:"reboot_required"`
+	RebootReason   string `json:"reboot_reason,omitempty"`
+}
+
+// rebootNeedOf judges as NixOS's own automatic upgrade does, and also counts
+// what only a boot applies.
+func rebootNeedOf(links layout, system string) rebootNeed {
+	booted := realPath(links.booted)
+	if booted == "" || system == "" {
+		return rebootNeed{}
+	}
+	var differing []string
+	for _, part := range []string{"kernel", "initrd", "kernel-modules"} {
+		if realPath(filepath.Join(booted, part)) != realPath(filepath.Join(system, part)) {
+			differing = append(differing, part)
+		}
+	}
+	for _, part := range []string{"kernel-params", "init-interface-version"} {
+		if !sameContent(filepath.Join(booted, part), filepath.Join(system, part)) {
+			differing = append(differing, part)
+		}
+	}
+	if differing == nil {
+		return rebootNeed{}
+	}
+	return rebootNeed{true, "changed since boot: " + strings.Join(differing, ", ")}
+}

@@ -1,0 +1,106 @@
+// An envelope is a tool's whole answer: a diagnosis, the tool's own data, then
+// provenance with the log last, because hosts cut long results.
+
+package main
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+)
+
+type status string
+
+const (
+	statusOK                status = "ok"
+	statusDegraded          status = "degraded"
+	statusFailed            status = "failed"
+	statusActivating        status = "activating"
+	statusInterrupted       status = "interrupted"
+	statusBusy              status = "busy"
+	statusNeedsBootstrap    status = "needs_bootstrap"
+	statusPreflightFailed   status = "preflight_failed"
+	statusNoTarget          status = "no_target"
+	statusUnknownHost       status = "unknown_host"
+	statusUnknownGeneration status = "unknown_generation"
+	statusTargetLocked      status = "target_locked"
+	statusRemoteRefRejected status = "remote_ref_rejected"
+	statusInvalidArgument   status = "invalid_argument"
+	statusInvalidAttr       status = "invalid_attr"
+	statusInvalidAction     status = "invalid_action"
+	statusInvalidLevel      status = "invalid_level"
+	statusNotAnOption       status = "not_an_option"
+	statusNotApplicable     status = "not_applicable"
+	statusToolMissing       status = "tool_missing"
+)
+
+func (s status) isError() bool { return s != statusOK && s != statusDegraded }
+
+// isEarlyExit is true of refusals, which have no command output to account for.
+func (s status) isEarlyExit() bool {
+	return !slices.Contains([]status{statusOK, statusDegraded, statusFailed}, s)
+}
+
+// envelope is any struct that embeds a diagnosis first and a provenance last.
+type envelope interface {
+	head() *diagnosis
+	tail() *provenance
+}
+
+type diagnosis struct {
+	Status           status            `json:"status"`
+	Stage            stage             `json:"stage,omitempty"`
+	Error            string            `json:"error,omitempty"`
+	FirstError       string            `json:"first_error,omitempty"`
+	ErrorDetail      *errorDetail      `json:"error_detail,omitempty"`
+	FailedDerivation *failedDerivation `json:"failed_derivation,omitempty"`
+	Privilege        *privilege        `json:"privilege,omitempty"`
+	DidYouMean       []string          `json:"did_you_mean,omitempty"`
+	Hint             string            `json:"hint,omitempty"`
+}
+
+type provenance struct {
+	Note           string   `json:"note,omitempty"`
+	Warnings       []string `json:"warnings,omitempty"`
+	UntrackedFiles []string `json:"untracked_files,omitempty"`
+	LockUpdated    bool     `json:"lock_updated,omitempty"`
+	ResolvedTarget string   `json:"resolved_target,omitempty"`
+	Command        []string `json:"command,omitempty"`
+	Cached         bool     `json:"cached,omitempty"` // Command ran for an earlier call
+	LogTruncated   bool     `json:"log_truncated,omitempty"`
+	Output         string   `json:"output,omitempty"`
+}
+
+func (d *diagnosis) head() *diagnosis   { return d }
+func (p *provenance) tail() *provenance { return p }
+
+func (p *provenance) addNote(note string) {
+	if p.Note != "" && note != "" {
+		p.Note += " "
+	}
+	p.Note += note
+}
+
+// failure is the error that is also an envelope.
+type failure struct {
+	diagnosis
+	Missing   []string `json:"missing,omitempty"`
+	Hosts     []string `json:"hosts,omitzero"`
+	Pin       string   `json:"pin,omitempty"`
+	Preflight *failure `json:"preflight,omitempty"`
+	provenance
+}
+
+func (f *failure) Error() string { return cmp.Or(f.diagnosis.Error, f.FirstError) }
+
+func fail(s status, problem, hint string) *failure {
+	return &failure{diagnosis: diagnosis{Status: s, Error: problem, Hint: hint}}
+}
+
+func asFailure(err error) *failure {
+	var known *failure
+	if errors.As(err, &known) {
+		return known
+	}
+	return fail(statusFailed, err.Error(), "Mend the cause and call again; `nix-agent doctor` checks the setup.")
+}

@@ -1,0 +1,202 @@
+// The one evaluator. A question is an embedded Nix function and a JSON request;
+// it is answered from what is remembered, by a resident repl, or by a `nix eval`
+// of its own, and the answer is the same whichever it was.
+
+package main
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf16"
+)
+
+var (
+	//go:embed nix/query.nix
+	queryNix string
+	//go:embed nix/options.nix
+	optionsNix string
+	//go:embed nix/render.nix
+	renderNix string
+
+	queryScript = newScript("query", queryNix)
+)
+
+const (
+	readingMarker = "trace: nix-agent reads "
+	maxSkipped    = 24
+)
+
+// script is a Nix function of a request and a flake output.
+type script struct{ name, text string }
+
+func newScript(name, text string) script {
+	return script{name, "(" + text + ") {\noptions = " + optionsNix + ";\nrender = " + renderNix + ";\n}"}
+}
+
+// query is the request that the scripts read.
+type query struct {
+	Kind  string     `json:"kind"`
+	Host  string     `json:"host,omitempty"`
+	Paths []attrPath `json:"paths,omitempty"`
+	User  string     `json:"user,omitempty"`
+	Room  int        `json:"room,omitempty"`
+	Skip  []attrPath `json:"skip,omitempty"`
+	Trace bool       `json:"trace,omitempty"`
+}
+
+type question struct {
+	script  script
+	output  string // the flake output that the script is applied to
+	request string // as a Nix expression
+}
+
+// reply is what an evaluation printed. Without an Answer it failed.
+type reply struct {
+	Answer   json.RawMessage `json:"answer"`
+	Warnings []string        `json:"warnings"`
+	Argv     []string        `json:"argv"`
+
+	log      string
+	printed  int64
+	recalled bool
+}
+
+// evaluationError is a failure together with the whole log behind it.
+type evaluationError struct {
+	*failure
+	log string
+}
+
+func (e evaluationError) Unwrap() error { return e.failure }
+
+func ask[T any](ctx context.Context, c *call, t *target, q query) (T, error) {
+	return askScript[T](ctx, c, t, queryScript, t.output, q)
+}
+
+func askScript[T any](ctx context.Context, c *call, t *target, s script, output string, q query) (answer T, err error) {
+	q.Host = t.host
+	r, err := c.evaluate(ctx, t, question{s, output, nixRequest(q)})
+	c.account(r.Argv, r.printed)
+	if err != nil {
+		return answer, err
+	}
+	c.Cached, c.Warnings = r.recalled, mergeWarnings(c.Warnings, r.Warnings)
+	t.staleLock = t.staleLock || slices.ContainsFunc(r.Warnings, isStaleLockWarning)
+	if r.Answer == nil {
+		return answer, evaluationError{c.diagnose(ctx, t, r.log), r.log}
+	}
+	if err := json.Unmarshal(r.Answer, &answer); err != nil {
+		return answer, fmt.Errorf("reading Nix's answer: %w", err)
+	}
+	return answer, nil
+}
+
+// askAroundErrors repeats a question without each child whose error Nix cannot
+// catch. It returns the first error when that belongs to no child.
+func askAroundErrors[T any](ctx context.Context, c *call, t *target, s script, q query) (T, error) {
+	q.User, q.Room = c.user, maxValueBytes
+	answer, firstErr := askScript[T](ctx, c, t, s, t.output, q)
+	var failed evaluationError
+	for err := firstErr; errors.As(err, &failed) && q.Room >= 0; {
+		if q.Trace {
+			child, found := lastChildRead(failed.log)
+			if !found {
+				return answer, firstErr
+			}
+			if q.Skip = append(q.Skip, child); len(q.Skip) > maxSkipped {
+				q.Room = -1 // settle for the names
+			}
+		} else if !strings.Contains(failed.log, "tryEval") && strings.Contains(failed.log, "… while calling the '") {
+			return answer, firstErr // this Nix traces builtins, and no child was being tried
+		}
+		q.Trace = true
+		if answer, err = askScript[T](ctx, c, t, s, t.output, q); !errors.As(err, &failed) {
+			return answer, err
+		}
+	}
+	return answer, firstErr
+}
+
+func lastChildRead(log string) (child attrPath, found bool) {
+	at := strings.LastIndex(log, readingMarker)
+	return child, at >= 0 && json.Unmarshal([]byte(firstLine(log[at+len(readingMarker):])), &child) == nil
+}
+
+func (c *call) listHosts(ctx context.Context, t *target) ([]string, error) {
+	unnamed := *t
+	unnamed.host = ""
+	side := c.aside()
+	hosts, err := ask[[]string](ctx, side, &unnamed, query{Kind: "hosts"})
+	c.Warnings, t.staleLock = mergeWarnings(c.Warnings, side.Warnings), unnamed.staleLock
+	if lacksOutput(err, t.output) {
+		return nil, nil
+	}
+	if err != nil {
+		c.account(side.Command, side.rawBytes)
+	}
+	return hosts, err
+}
+
+// lacksOutput knows how `nix eval` and the repl each say so.
+func lacksOutput(err error, output string) bool {
+	var failed evaluationError
+	if !errors.As(err, &failed) {
+		return false
+	}
+	problem := parseNixError(failed.log)
+	return strings.Contains(problem.message, "does not provide attribute") && strings.Contains(problem.message, "'"+output+"'") ||
+		strings.HasPrefix(problem.message, "undefined variable '"+output+"'") && problem.position.file == "«string»"
+}
+
+func (c *call) evaluate(ctx context.Context, t *target, q question) (reply, error) {
+	if t.resident != nil {
+		return t.resident.answer(ctx, q, c.progress)
+	}
+	return c.evaluateOnce(ctx, t.flake, q, c.progress)
+}
+
+func (a *app) evaluateOnce(ctx context.Context, flake flakeRef, q question, progress func(string)) (reply, error) {
+	reference, workdir := flake.forNix()
+	argv := func(function string) []string {
+		return a.flakeArgv("eval", "--json", "--show-trace", reference+"#"+q.output, "--apply", function)
+	}
+	result, err := a.run(ctx, command{
+		argv: argv("(" + q.script.text + ")\n" + q.request), dir: workdir,
+		onLine: func(line string) { reportBuildLine(line, progress) },
+	})
+	r := reply{Argv: argv("<" + q.script.name + ".nix>"), Warnings: parseWarnings(result.stderr), log: result.stderr, printed: result.bytes}
+	if result.ok() {
+		r.Answer = json.RawMessage(result.stdout)
+	}
+	return r, err
+}
+
+// flakeArgv is a Nix command that reads a flake and leaves its tree alone.
+func (a *app) flakeArgv(verb string, args ...string) []string {
+	return nixArgv(slices.Concat([]string{verb, "--no-write-lock-file"}, a.impureFlag(), args)...)
+}
+
+func (a *app) impureFlag() []string {
+	if a.impure {
+		return []string{"--impure"}
+	}
+	return nil
+}
+
+// nixRequest is one line of ASCII, which no line editor takes for a key.
+func nixRequest(q query) string {
+	var ascii strings.Builder
+	for _, unit := range utf16.Encode([]rune(string(compactJSON(q)))) {
+		if unit < 0x7f {
+			ascii.WriteByte(byte(unit))
+		} else {
+			fmt.Fprintf(&ascii, `\u%04x`, unit)
+		}
+	}
+	return "(builtins.fromJSON " + nixString(ascii.String()) + ")"
+}

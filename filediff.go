@@ -1,0 +1,181 @@
+// Which installed files differ between two closures. Only names come out, since
+// a file may hold a secret, and no link is followed out of the store.
+
+package main
+
+import (
+	"bytes"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const (
+	maxFileListBytes = 1500
+	maxTreeDepth     = 32
+	maxComparedBytes = 1 << 20
+)
+
+var (
+	homeManagerUnit = regexp.MustCompile(`^home-manager-(.+)\.service$`)
+	homeGeneration  = regexp.MustCompile(`/[^\s"'=]+-home-manager-generation`)
+)
+
+type fileChanges struct {
+	Added   []string      `json:"added"`
+	Removed []string      `json:"removed"`
+	Changed []string      `json:"changed"`
+	Counts  *changeCounts `json:"counts,omitempty"` // when the lists were cut
+}
+
+type changeKind int
+
+const (
+	fileAdded changeKind = iota
+	fileRemoved
+	fileChanged
+)
+
+// treeComparison collects the changes by installed name.
+type treeComparison struct {
+	store   string
+	changes map[string]changeKind
+}
+
+func compareFiles(changes map[string]changeKind) fileChanges {
+	lists := [3][]string{{}, {}, {}}
+	// Shallow names first: a cut list then keeps /etc/hosts and loses terminfo.
+	for _, name := range slices.SortedFunc(maps.Keys(changes), func(a, b string) int {
+		if deeper := strings.Count(a, "/") - strings.Count(b, "/"); deeper != 0 {
+			return deeper
+		}
+		return strings.Compare(a, b)
+	}) {
+		lists[changes[name]] = append(lists[changes[name]], name)
+	}
+	shown := fileChanges{
+		Added:   fitting(lists[fileAdded], maxFileListBytes),
+		Removed: fitting(lists[fileRemoved], maxFileListBytes),
+		Changed: fitting(lists[fileChanged], maxFileListBytes),
+	}
+	if len(shown.Added)+len(shown.Removed)+len(shown.Changed) < len(changes) {
+		shown.Counts = &changeCounts{len(lists[fileAdded]), len(lists[fileRemoved]), len(lists[fileChanged])}
+	}
+	return shown
+}
+
+func (a *app) changedFiles(p *platform, old, next string) map[string]changeKind {
+	trees := treeComparison{realPath(a.storeDir), map[string]changeKind{}}
+	trees.compare(p.filePrefix, below(old, p.fileTree), below(next, p.fileTree), 0)
+
+	// Integrated Home Manager's files hang off its units, not off /etc.
+	for _, name := range slices.Collect(maps.Keys(trees.changes)) {
+		if unit := homeManagerUnit.FindStringSubmatch(filepath.Base(name)); unit != nil {
+			homeFiles := func(system string) string {
+				text, _ := os.ReadFile(below(system, name))
+				return below(homeGeneration.FindString(string(text)), "home-files")
+			}
+			trees.compare("~"+strings.ReplaceAll(unit[1], `\x2d`, "-")+"/", homeFiles(old), homeFiles(next), 0)
+		}
+	}
+	return trees.changes
+}
+
+// below keeps "" for what does not exist.
+func below(dir, name string) string {
+	if dir == "" {
+		return ""
+	}
+	return filepath.Join(dir, name)
+}
+
+func (t treeComparison) compare(name, oldPath, nextPath string, depth int) {
+	old, next := t.inspect(oldPath), t.inspect(nextPath)
+	switch {
+	case old.path == next.path || depth > maxTreeDepth:
+	case strings.HasPrefix(name, "/etc/profiles"), old.isDir && next.isDir && isPackageData(name):
+		// These follow the packages, which are reported as such.
+	case old.isDir || next.isDir:
+		if old.path != "" && !old.isDir || next.path != "" && !next.isDir {
+			t.changes[name] = fileChanged
+		}
+		children := append(old.names(), next.names()...)
+		slices.Sort(children)
+		for _, child := range slices.Compact(children) {
+			t.compare(filepath.Join(name, child), old.child(child), next.child(child), depth+1)
+		}
+	case strings.Contains(name, ".wants/") && old.path != "" && next.path != "":
+		// A second name for a unit that is listed under its own.
+	case old.path == "":
+		t.changes[name] = fileAdded
+	case next.path == "":
+		t.changes[name] = fileRemoved
+	case old.outside || next.outside || !sameContent(old.path, next.path):
+		t.changes[name] = fileChanged
+	}
+}
+
+func isPackageData(name string) bool {
+	return name == "/etc/terminfo" || name == "/etc/zoneinfo" || strings.HasPrefix(name, "/etc/nix/inputs/")
+}
+
+type treeEntry struct {
+	path           string // "" when there is none
+	isDir, outside bool
+}
+
+// inspect follows links for as long as they stay in the store.
+func (t treeComparison) inspect(path string) treeEntry {
+	for range maxTreeDepth {
+		info, err := os.Lstat(path)
+		if err != nil {
+			return treeEntry{}
+		}
+		if info.Mode()&os.ModeSymlink == 0 {
+			return treeEntry{path: path, isDir: info.IsDir()}
+		}
+		link, _ := os.Readlink(path)
+		if path = filepath.Join(filepath.Dir(path), link); filepath.IsAbs(link) {
+			path = link
+		}
+		if _, err := os.Lstat(path); err != nil || !within(t.store, path) {
+			return treeEntry{path: link, outside: true}
+		}
+	}
+	return treeEntry{}
+}
+
+func (e treeEntry) names() (names []string) {
+	if e.isDir {
+		entries, _ := os.ReadDir(e.path)
+		for _, entry := range entries {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
+}
+
+func (e treeEntry) child(name string) string {
+	if !e.isDir {
+		return ""
+	}
+	return filepath.Join(e.path, name)
+}
+
+// sameContent takes two missing files for the same, and two large ones for different.
+func sameContent(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	if errA != nil || errB != nil {
+		return errA != nil && errB != nil
+	}
+	if infoA.Size() != infoB.Size() || infoA.Mode() != infoB.Mode() || infoA.Size() > maxComparedBytes {
+		return false
+	}
+	contentA, _ := os.ReadFile(a)
+	contentB, _ := os.ReadFile(b)
+	return bytes.Equal(contentA, contentB)
+}

@@ -1,0 +1,98 @@
+// The exact next step after the failures that people meet most.
+
+package main
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+var (
+	// Nix 2.8, 2.26 and 2.34 in turn.
+	invisibleFile = regexp.MustCompile(`(?:getting status of|opening file) '(.+?)': No such file|path '(.+?)' does not exist|Path '(.+?)' in the repository .* is not tracked`)
+	foreignOwner  = regexp.MustCompile(`(?:repository path|dubious ownership in repository at) ['"](.+?)/?['"]`)
+)
+
+// traps may use their pattern's groups in the hint.
+var traps = []struct {
+	pattern *regexp.Regexp
+	hint    string
+}{
+	{regexp.MustCompile(`No space left on device|database or disk is full`),
+		"The disk is full. `nix-collect-garbage` frees space and keeps every generation; ask the user before deleting any."},
+	{regexp.MustCompile(`specified:\s+\S+\s+got:\s+(\S+)`),
+		"If the source was meant to change, replace the specified hash with $1."},
+	{regexp.MustCompile(`(?:‘|package ')([^’'\s]+?)(?:-\d[^’'\s]*)?[’'].* has an unfree license`),
+		`If the user accepts its licence, set nixpkgs.config.allowUnfreePredicate = pkg: builtins.elem (lib.getName pkg) [ "$1" ]; or add it to the existing list.`},
+	{regexp.MustCompile(`(?:‘|package ')([^’'\s]+)[’'].* is marked as insecure`),
+		`Prefer another version. If the user accepts the risk, add "$1" to nixpkgs.config.permittedInsecurePackages.`},
+	{regexp.MustCompile(`in pure eval(uation)? mode|use '?--impure|attribute '(currentSystem|currentTime)' missing`),
+		"Flakes see only their own files and inputs: move that into the flake. If it has to stay, the user can set NIX_AGENT_IMPURE=1 for this server."},
+	{regexp.MustCompile(`infinite recursion encountered`),
+		"A value depends on itself. Write `lib.mkIf config.x { … }` for `if config.x then { … }`, and keep config and pkgs out of imports; pass what imports need through specialArgs."},
+	{regexp.MustCompile("The option `.+?' (was accessed but has no value defined|is used but not defined)"),
+		"Nothing sets that option. Set it, or ask for a narrower attr; a number picks one element of a list."},
+	{regexp.MustCompile(`has conflicting definition values|is defined multiple times`),
+		"Remove one of the definitions, or rank them with lib.mkForce or lib.mkDefault."},
+	{regexp.MustCompile("The option `.+?' does not exist"),
+		"Correct the option's name; locate_option suggests near ones once this line is gone."},
+}
+
+func (a *app) hintFor(ctx context.Context, sources *sourceMap, log string, failed *failure) string {
+	message := parseNixError(log).message
+	if hint := a.gitHint(ctx, sources, message, log); hint != "" {
+		return hint
+	}
+	evidence := message
+	if failed.FailedDerivation != nil {
+		evidence = log + failed.FailedDerivation.LogTail
+	}
+	for _, trap := range traps {
+		if match := trap.pattern.FindStringSubmatchIndex(evidence); match != nil {
+			return string(trap.pattern.ExpandString(nil, trap.hint, evidence, match))
+		}
+	}
+	switch detail := failed.ErrorDetail; {
+	case failed.FailedDerivation != nil:
+		return "A build failed; failed_derivation has its log. Mend or pin that package, then call again."
+	case detail == nil || detail.File == "":
+		return "Mend what first_error names, then call again."
+	case !detail.own:
+		return "The error shows in a file that is not the user's. Look at how the configuration uses it."
+	case detail.Line == 1 && detail.Column == 1 && strings.HasPrefix(message, "syntax error"):
+		content, _ := os.ReadFile(detail.File)
+		if _, err := parseNix(string(content)); err != nil {
+			return "Mend error_detail.file: " + err.Error() + "."
+		}
+	}
+	return "Edit the line that error_detail names, then call again."
+}
+
+func (a *app) gitHint(ctx context.Context, sources *sourceMap, message, log string) string {
+	if owner := foreignOwner.FindStringSubmatch(log); owner != nil {
+		return "The repository belongs to another user. If the user trusts it, run: " +
+			shellLine("git", "config", "--global", "--add", "safe.directory", owner[1])
+	}
+	flake := sources.flake
+	var file string
+	if match := invisibleFile.FindStringSubmatch(message); match != nil {
+		file = match[1] + match[2]
+		if root := sourceCopy.FindString(file); root != "" || file == "" {
+			file = filepath.Join(flake.root, file[len(root):]+match[3])
+		}
+	} else if strings.Contains(message, "does not contain a '") {
+		file = filepath.Join(flake.dir, "flake.nix")
+	}
+	if !flake.inGit || !within(flake.root, file) || !exists(file) {
+		return ""
+	}
+	name := strings.TrimPrefix(file, flake.root+"/")
+	if _, err := a.output(ctx, "git", "-C", flake.root, "check-ignore", "--quiet", "--", name); err == nil {
+		return "Git ignores that file, so Nix cannot see it. Unless it holds secrets, which the store would expose, run: " +
+			shellLine("git", "-C", flake.root, "add", "--force", "--", name)
+	}
+	return "Nix sees only files that git tracks. Run: " + shellLine("git", "-C", flake.root, "add", "--", name)
+}

@@ -1,0 +1,74 @@
+// Command nix-agent lets an AI agent inspect, build, diff, activate and roll
+// back a NixOS, Home Manager or nix-darwin machine, over MCP or a command line.
+//
+// Calls go downward only:
+//
+//	fronts  mcp*.go, cli*.go
+//	tools   tools*.go: arguments in, envelope out
+//	domain  resolve, evaluator, closure, activation, profile, health
+//	base    runner, envelope, usage and the pure parsers
+package main
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+const version = "0.1.0"
+
+// process is everything nix-agent takes from the operating system.
+type process struct {
+	args           []string
+	env            environment
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	executable     string
+	hostname       string
+	goos           string
+	root           string // holds /etc, /run and /nix/var
+	now            func() time.Time
+}
+
+// app is what the calls of one process share.
+type app struct {
+	process
+	settings
+	residents residentPool
+}
+
+func main() {
+	os.Exit(run(thisProcess()))
+}
+
+func thisProcess() process {
+	// Without either, the one feature that needs it reports the problem.
+	executable, _ := os.Executable()
+	hostname, _ := os.Hostname()
+	return process{
+		args: os.Args[1:], env: os.Environ(),
+		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr,
+		executable: executable, hostname: hostname, goos: runtime.GOOS,
+		root: "/", now: time.Now,
+	}
+}
+
+func run(p process) exitCode {
+	// With SIGPIPE caught, a host that stops reading cannot kill us before
+	// we have stopped our children.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+
+	a := newApp(p)
+	defer a.residents.close()
+	return a.dispatch(ctx)
+}
+
+func newApp(p process) *app {
+	return &app{process: p, settings: readSettings(p)}
+}

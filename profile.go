@@ -1,0 +1,115 @@
+// Generations and the running system, read from links: no root, no lock and no
+// evaluation.
+
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+type generation struct {
+	ID      int    `json:"id"`
+	Date    string `json:"date"`
+	Current bool   `json:"current"` // the profile points at it
+	Running bool   `json:"running,omitempty"`
+	Booted  bool   `json:"booted,omitempty"`
+	Path    string `json:"path,omitempty"`
+}
+
+type machine struct {
+	generations    []generation // newest first
+	profile        string
+	running        string
+	specialisation string // the name of the running one
+}
+
+func readMachine(links layout) machine {
+	m := machine{generations: []generation{}, profile: realPath(links.profile), running: realPath(links.running)}
+	dir, name := filepath.Split(links.profile)
+	current, _ := os.Readlink(links.profile)
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		number := strings.TrimSuffix(strings.TrimPrefix(entry.Name(), name+"-"), "-link")
+		id, numberErr := strconv.Atoi(number)
+		info, err := entry.Info()
+		if numberErr != nil || err != nil || entry.Name() != name+"-"+number+"-link" {
+			continue
+		}
+		m.generations = append(m.generations, generation{
+			ID: id, Date: info.ModTime().UTC().Format(time.RFC3339),
+			Current: entry.Name() == filepath.Base(current), Path: realPath(dir + entry.Name()),
+		})
+	}
+	slices.SortFunc(m.generations, func(a, b generation) int { return b.ID - a.ID })
+	if g, specialisation := m.holding(m.running); g != nil {
+		g.Running, m.specialisation = true, specialisation
+	}
+	if g, _ := m.holding(realPath(links.booted)); g != nil {
+		g.Booted = true
+	}
+	return m
+}
+
+// holding finds the generation that is system, or has it as a specialisation.
+// Several may: the current one is preferred, then the newest.
+func (m machine) holding(system string) (found *generation, specialisation string) {
+	for i, g := range m.generations {
+		if name, holds := specialisationName(g.Path, system); holds && (found == nil || g.Current) {
+			found, specialisation = &m.generations[i], name
+		}
+	}
+	return found, specialisation
+}
+
+// previous is the generation that `nix-env --rollback` would pick.
+func (m machine) previous() *generation {
+	at := slices.IndexFunc(m.generations, func(g generation) bool { return g.Current })
+	if at < 0 || at+1 == len(m.generations) {
+		return nil
+	}
+	return &m.generations[at+1]
+}
+
+func (m machine) current() *generation {
+	return m.find(func(g generation) bool { return g.Current })
+}
+
+func (m machine) find(match func(generation) bool) *generation {
+	if at := slices.IndexFunc(m.generations, match); at >= 0 {
+		return &m.generations[at]
+	}
+	return nil
+}
+
+func specialisationName(base, system string) (name string, holds bool) {
+	if base == "" || system == "" || base == system {
+		return "", base != "" && base == system
+	}
+	entries, _ := os.ReadDir(filepath.Join(base, "specialisation"))
+	for _, entry := range entries {
+		if realPath(specialised(base, entry.Name())) == system {
+			return entry.Name(), true
+		}
+	}
+	return "", false
+}
+
+func specialised(base, name string) string {
+	if name == "" {
+		return base
+	}
+	return filepath.Join(base, "specialisation", name)
+}
+
+// keepingSpecialisation is what will run once base is activated.
+func keepingSpecialisation(base, name string) string {
+	if system := realPath(specialised(base, name)); system != "" {
+		return system
+	}
+	return base
+}

@@ -1,0 +1,215 @@
+// Reusing evaluation for as long as a flake's sources are provably the same. A
+// resident stands for one state of one flake; any doubt sends a question to a
+// `nix eval` of its own.
+
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	maxResidents = 2
+	// Behind an evaluation longer than this, a question stops waiting its turn.
+	longestWait = 20 * time.Second
+)
+
+type residentPool struct {
+	mutex      sync.Mutex
+	residents  []*resident // the most recently used last
+	replBroken atomic.Bool // this Nix's repl cannot do the job
+}
+
+type resident struct {
+	app      *app
+	flake    flakeRef
+	identity digest
+	answers  answerCache
+	stamp    atomic.Pointer[stamp]
+	idle     *time.Timer
+	turn     chan struct{} // held while the repl is at work
+
+	mutex    sync.Mutex
+	repl     *repl
+	busy     bool
+	retired  bool
+	unlocked bool // the lock file is stale, so inputs may move unseen
+	warnings []string
+}
+
+// residentFor returns nil when nothing may be reused.
+func (a *app) residentFor(ctx context.Context, flake flakeRef) *resident {
+	if a.evalIdle == 0 || a.impure || !flake.isWorkingTree() {
+		return nil
+	}
+	flake.attr, flake.typed = "", ""
+	pool := &a.residents
+	pool.mutex.Lock()
+	defer pool.mutex.Unlock()
+
+	var r *resident
+	if at := slices.IndexFunc(pool.residents, func(r *resident) bool { return r.flake == flake }); at >= 0 {
+		r, pool.residents = pool.residents[at], slices.Delete(slices.Clone(pool.residents), at, at+1)
+	}
+	if r == nil || r.isRetired() || !r.stamp.Load().untouched() {
+		s, err := a.takeStamp(context.WithoutCancel(ctx), flake)
+		if r != nil && (err != nil || r.isRetired() || s.identity() != r.identity) {
+			r.retire()
+			r = nil
+		}
+		if err != nil {
+			return nil
+		}
+		if r == nil {
+			r = &resident{app: a, flake: flake, identity: s.identity(), turn: make(chan struct{}, 1)}
+			r.answers, r.idle = a.newAnswerCache(flake, r.identity), time.AfterFunc(a.evalIdle, r.retire)
+		}
+		r.stamp.Store(s)
+	}
+	r.idle.Reset(a.evalIdle)
+	pool.residents = append(slices.DeleteFunc(pool.residents, (*resident).isRetired), r)
+	if len(pool.residents) > maxResidents {
+		pool.residents[0].retire()
+		pool.residents = pool.residents[1:]
+	}
+	return r
+}
+
+func (p *residentPool) close() {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for _, r := range p.residents {
+		r.retire()
+	}
+}
+
+func (r *resident) answer(ctx context.Context, q question, progress func(string)) (reply, error) {
+	if answer, found := r.answers.recall(q); found {
+		return r.withAllWarnings(answer), nil
+	}
+	before := r.stamp.Load()
+	answer, err := r.askRepl(ctx, q, progress)
+	if errors.Is(err, errNoRepl) {
+		answer, err = r.app.evaluateOnce(ctx, r.flake, q, progress)
+	}
+	if err != nil {
+		return answer, err
+	}
+	if !before.untouched() {
+		// Nix may have read the sources before, after or during that write.
+		r.retire()
+		return answer, nil
+	}
+	answer = r.withAllWarnings(answer)
+	if answer.Answer != nil && !slices.ContainsFunc(answer.Warnings, isStaleLockWarning) {
+		r.answers.remember(q, answer)
+	}
+	return answer, nil
+}
+
+// withAllWarnings makes up for the repl, which warns only once.
+func (r *resident) withAllWarnings(answer reply) reply {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if slices.ContainsFunc(answer.Warnings, isStaleLockWarning) {
+		r.unlocked = true
+		r.stopIdleRepl()
+		return answer
+	}
+	r.warnings = mergeWarnings(r.warnings, answer.Warnings)
+	answer.Warnings = r.warnings
+	return answer
+}
+
+func (r *resident) askRepl(ctx context.Context, q question, progress func(string)) (reply, error) {
+	patience := time.NewTimer(longestWait)
+	defer patience.Stop()
+	select {
+	case r.turn <- struct{}{}:
+		defer func() { <-r.turn }()
+	case <-patience.C:
+		return reply{}, errNoRepl
+	case <-ctx.Done():
+		return reply{}, ctx.Err()
+	}
+	session, usable := r.borrow()
+	if !usable {
+		return reply{}, errNoRepl
+	}
+	defer func() { r.giveBack(session) }()
+
+	ctx, cancel := context.WithTimeoutCause(ctx, r.app.commandTimeout, errTimeout)
+	defer cancel()
+	var answer reply
+	var err error
+	if session == nil {
+		session, err = r.app.startRepl(ctx, r.flake)
+	}
+	if err == nil {
+		answer, err = session.ask(ctx, q, progress)
+	}
+	if err == nil {
+		return answer, nil
+	}
+	session.stop()
+	session = nil
+	if ctx.Err() != nil {
+		return answer, r.app.interruption(ctx, "nix", "")
+	}
+	if errors.Is(err, errReplUnfit) {
+		r.app.residents.replBroken.Store(true)
+	}
+	return reply{}, errNoRepl
+}
+
+func (r *resident) borrow() (session *repl, usable bool) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.busy = !r.retired && !r.unlocked && !r.app.residents.replBroken.Load()
+	if r.busy {
+		r.idle.Stop()
+	}
+	return r.repl, r.busy
+}
+
+func (r *resident) giveBack(session *repl) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.repl, r.busy = session, false
+	if r.retired {
+		r.stopIdleRepl()
+	} else {
+		r.idle.Reset(r.app.evalIdle)
+	}
+}
+
+// retire lets a question that is under way finish.
+func (r *resident) retire() {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.retired = true
+	r.stopIdleRepl()
+}
+
+func (r *resident) forget() {
+	r.answers.clear()
+	r.retire()
+}
+
+func (r *resident) isRetired() bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return r.retired
+}
+
+func (r *resident) stopIdleRepl() {
+	if !r.busy {
+		r.repl.stop()
+		r.repl = nil
+	}
+}

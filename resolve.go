@@ -1,0 +1,220 @@
+// Deciding which flake and which of its configurations a call is about. Reading
+// may guess; activating may not.
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+type target struct {
+	*platform
+	flake     flakeRef
+	host      string
+	preferred string // a name to try before the machine's own
+	guessed   bool
+
+	resident  *resident // nil when each question needs a process of its own
+	staleLock bool
+}
+
+func (t *target) String() string {
+	return strings.TrimSuffix(t.flake.String()+"#"+t.host, "#")
+}
+
+// resolve finds the configuration for a tool that changes nothing.
+func (c *call) resolve(ctx context.Context, arguments targetArguments) (*target, error) {
+	t, err := c.findFlake(arguments)
+	if err != nil {
+		return nil, err
+	}
+	return t, c.chooseHost(ctx, t)
+}
+
+func (c *call) findFlake(arguments targetArguments) (*target, error) {
+	p, err := c.platformFor(arguments.Mode)
+	if err != nil {
+		return nil, err
+	}
+	t := &target{platform: p}
+	pinName, pin := c.firstPin(p)
+	text := cmp.Or(strings.TrimSpace(arguments.FlakeURI), pin)
+	if text == "" {
+		text = c.firstFlakeDir(p)
+	}
+	if text == "" {
+		return nil, fail(statusNoTarget, "there is no flake.nix in "+strings.Join(p.flakeDirs, ", "),
+			"Pass flake_uri, or set "+p.pins[0]+" for this server.")
+	}
+	if t.flake, err = c.parseFlakeRef(text); err != nil {
+		return nil, err
+	}
+	t.host = t.flake.attr
+	if pinned, err := c.parseFlakeRef(pin); pin != "" && err == nil && pinned.sameFlake(t.flake) {
+		t.adoptPin(pinned, pinName == p.pins[0], text == pin && arguments.FlakeURI == "")
+	}
+	c.flake, c.ResolvedTarget = t.flake, t.String()
+	return t, nil
+}
+
+// adoptPin lets the pinned folder mean the pin, with its query and its host.
+func (t *target) adoptPin(pinned flakeRef, ownPin, implicit bool) {
+	if t.flake.scheme == "" && t.flake.query == "" {
+		t.flake = pinned
+	}
+	if ownPin {
+		t.host = cmp.Or(t.host, pinned.attr)
+	} else if implicit {
+		t.host, t.preferred = "", pinned.attr // the system's pin probably names a system
+	}
+}
+
+func (r flakeRef) sameFlake(other flakeRef) bool {
+	return r.dir == other.dir && r.remote == other.remote
+}
+
+func (a *app) firstPin(p *platform) (name, value string) {
+	for _, name := range p.pins {
+		if value := strings.TrimSpace(a.env.get(name)); value != "" {
+			return name, value
+		}
+	}
+	return "", ""
+}
+
+func (a *app) firstFlakeDir(p *platform) string {
+	for _, dir := range p.flakeDirs {
+		if filepath.IsAbs(dir) {
+			dir = filepath.Join(a.root, dir)
+		} else if name, isConfig := strings.CutPrefix(dir, "~/.config/"); isConfig && exists(filepath.Join(a.configHome, name, "flake.nix")) {
+			dir = filepath.Join(a.configHome, name)
+		}
+		if dir = a.expandHome(dir); exists(filepath.Join(dir, "flake.nix")) {
+			return dir
+		}
+	}
+	return ""
+}
+
+func (c *call) chooseHost(ctx context.Context, t *target) error {
+	t.resident = c.residentFor(ctx, t.flake)
+	hosts, err := c.listHosts(ctx, t)
+	if err != nil {
+		return err
+	}
+	wanted := []string{t.host}
+	if t.host == "" {
+		wanted = t.machineNames(ctx, c.app)
+		t.host, t.guessed = matchHost(hosts, append([]string{t.preferred}, wanted...))
+	}
+	if !slices.Contains(hosts, t.host) {
+		return t.unknownHost(hosts, fmt.Sprintf("%s has no %q", t.output, wanted[0]))
+	}
+	c.ResolvedTarget = t.String()
+	return nil
+}
+
+// matchHost takes an exact name, else the only one, else the only near one.
+func matchHost(hosts, wanted []string) (host string, guessed bool) {
+	wanted = slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return name == "" })
+	for _, name := range wanted {
+		if slices.Contains(hosts, name) {
+			return name, false
+		}
+	}
+	if len(hosts) == 1 {
+		return hosts[0], true
+	}
+	for _, name := range wanted {
+		near := slices.DeleteFunc(slices.Clone(hosts), func(host string) bool {
+			short, long := strings.ToLower(host), strings.ToLower(name)
+			if len(short) > len(long) {
+				short, long = long, short
+			}
+			return !strings.HasPrefix(long, short) && !strings.HasSuffix(long, short)
+		})
+		if len(near) == 1 {
+			return near[0], true
+		}
+	}
+	return "", false
+}
+
+func (t *target) unknownHost(hosts []string, problem string) *failure {
+	unknown := fail(statusUnknownHost, problem, fmt.Sprintf("Pass flake_uri=%q with the right one of hosts.", t.flake.String()+"#NAME"))
+	if len(hosts) == 0 {
+		unknown.Hint = "This flake has no " + t.output + ". Pass another mode or flake_uri."
+	}
+	unknown.Hosts = append([]string{}, fitting(hosts, 4096)...)
+	return unknown
+}
+
+// resolveForActivation applies the guards before anything is evaluated.
+func (c *call) resolveForActivation(ctx context.Context, arguments targetArguments) (*target, error) {
+	p, err := c.platformFor(arguments.Mode)
+	if err != nil {
+		return nil, err
+	}
+	pin := strings.TrimSpace(c.env.get(p.pins[0]))
+	if location, attr, _ := strings.Cut(arguments.FlakeURI, "#"); pin != "" && (location == "." || location == "./") {
+		if arguments.FlakeURI = pin; attr != "" {
+			location, _, _ = strings.Cut(pin, "#")
+			arguments.FlakeURI = location + "#" + attr
+		}
+	}
+	t, err := c.findFlake(arguments)
+	if err != nil {
+		return nil, err
+	}
+	if t.flake.remote != "" && !c.allowRemote {
+		return nil, fail(statusRemoteRefRejected, "a remote flake is never activated",
+			"Clone it, and pass or pin the local folder.")
+	}
+	if pinned, err := c.parseFlakeRef(pin); pin != "" && (err != nil || !pinned.sameFlake(t.flake) || pinned.attr != "" && pinned.attr != t.host) {
+		locked := fail(statusTargetLocked, p.pins[0]+" pins activation to another target", "Leave flake_uri out to activate the pinned one.")
+		locked.Pin = pin
+		return nil, locked
+	}
+	if err := c.chooseHost(ctx, t); err != nil {
+		return nil, err
+	}
+	if t.splitsAtDots && strings.Contains(t.host, ".") || strings.ContainsAny(t.host, `"#`) {
+		return nil, fail(statusNotApplicable, fmt.Sprintf("%s cannot name the configuration %q", t.switcher, t.host),
+			"Rename it in flake.nix, with letters, digits and dashes alone.")
+	}
+	return t, c.confirmGuess(ctx, t)
+}
+
+// confirmGuess accepts a guessed configuration only when it says itself that
+// it is for this machine.
+func (c *call) confirmGuess(ctx context.Context, t *target) error {
+	if !t.guessed {
+		return nil
+	}
+	claims, err := ask[[]string](ctx, c, t, query{Kind: "identity", Paths: t.identity})
+	if err != nil {
+		return err
+	}
+	names := t.machineNames(ctx, c.app)
+	isOurs := func(claim string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, claim) })
+	}
+	// One user has the same name on many machines, so user@other is never ours.
+	if slices.ContainsFunc(claims, isOurs) && (!strings.Contains(t.host, "@") || isOurs(t.host)) {
+		return nil
+	}
+	hosts, err := c.listHosts(ctx, t)
+	if err != nil {
+		return err
+	}
+	c.ResolvedTarget = t.flake.String()
+	unknown := t.unknownHost(hosts, fmt.Sprintf("this machine is %q, and %q seems to be another's configuration (%s is %q)",
+		names[0], t.host, t.identity[0], strings.Join(claims, ", ")))
+	unknown.Hint = "Nothing was activated. Ask the user which configuration is this machine's. " + unknown.Hint
+	return unknown
+}

@@ -1,0 +1,236 @@
+// The only place that starts a process. A child gets a process group of its
+// own, which ends with it, and never the protocol's streams.
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	// Hosts give a closing server about two seconds.
+	killGrace = time.Second
+	// Of a longer stream the first and the last half of this are kept.
+	maxCaptureBytes = 32 << 20
+)
+
+var errTimeout = errors.New("timed out")
+
+type command struct {
+	argv   []string
+	dir    string
+	env    environment // added to the children's usual environment
+	stdin  string
+	onLine func(string) // sees each line of stderr as it comes
+}
+
+type commandResult struct {
+	argv           []string
+	stdout, stderr string // stdout is untouched; stderr has lost its colours
+	exitCode       int
+	bytes          int64 // both streams, before anything was cut
+}
+
+func (r commandResult) ok() bool { return r.exitCode == 0 }
+
+// shown is both streams as an envelope carries them.
+func (r commandResult) shown() string {
+	return strings.TrimSpace(clipMiddle(r.stderr, maxStreamRunes) + clipMiddle(plainText(r.stdout), maxStreamRunes))
+}
+
+func nixArgv(args ...string) []string {
+	return append([]string{"nix", "--extra-experimental-features", "nix-command flakes"}, args...)
+}
+
+// run waits for a command. An exit code other than 0 is a result, not an error.
+func (a *app) run(ctx context.Context, c command) (commandResult, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, a.commandTimeout, errTimeout)
+	defer cancel()
+	cmd, err := a.prepare(ctx, c)
+	if err != nil {
+		return commandResult{}, err
+	}
+	stdout, stderr := &capture{}, &capture{onLine: c.onLine}
+	cmd.Stdout, cmd.Stderr = stdout, stderr
+	if err := cmd.Start(); err != nil {
+		return commandResult{}, fmt.Errorf("starting %s: %w", c.argv[0], err)
+	}
+	_ = cmd.Wait() // the exit code and the context say all that it could
+	result := commandResult{
+		argv: c.argv, stdout: stdout.String(), stderr: plainText(stderr.String()),
+		exitCode: cmd.ProcessState.ExitCode(), bytes: stdout.total + stderr.total,
+	}
+	if ctx.Err() == nil {
+		return result, nil
+	}
+	killGroup(cmd.Process)
+	return result, a.interruption(ctx, c.argv[0], result.shown())
+}
+
+// output is run for a command of which only the success and stdout matter.
+func (a *app) output(ctx context.Context, argv ...string) (string, error) {
+	result, err := a.run(ctx, command{argv: argv})
+	if err == nil && !result.ok() {
+		err = fmt.Errorf("%s exited with %d: %s", argv[0], result.exitCode, clipEnd(firstErrorLine(result.stderr), 300))
+	}
+	return result.stdout, err
+}
+
+// interruption is the error for a program whose context ended.
+func (a *app) interruption(ctx context.Context, program, output string) error {
+	if context.Cause(ctx) != errTimeout {
+		return ctx.Err()
+	}
+	timeout := fail(statusFailed, fmt.Sprintf("%s timed out after %s and was stopped", program, a.commandTimeout),
+		"Run it again, since finished builds are kept, or ask the user to raise NIX_AGENT_COMMAND_TIMEOUT.")
+	timeout.Output = output
+	return timeout
+}
+
+// startPiped starts a long-lived child. Its stdout and stderr share one pipe,
+// which keeps them in order.
+func (a *app) startPiped(c command) (stop func(), input, output *os.File, err error) {
+	cmd, err := a.prepare(context.Background(), c)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	childInput, input, inputErr := os.Pipe()
+	output, childOutput, outputErr := os.Pipe()
+	defer childInput.Close()
+	defer childOutput.Close()
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = childInput, childOutput, childOutput
+	if err = errors.Join(inputErr, outputErr); err == nil {
+		err = cmd.Start()
+	}
+	stop = func() {
+		input.Close()
+		output.Close()
+		if cmd.Process != nil {
+			killGroup(cmd.Process)
+			go cmd.Wait() // freeing a large heap takes the kernel a while
+		}
+	}
+	if err != nil {
+		stop()
+	}
+	return stop, input, output, err
+}
+
+// runToEnd runs a step of an activation, which nothing may interrupt. It
+// writes to a file because a pipe would die with its reader.
+func (a *app) runToEnd(argv []string, log *os.File) (exitCode int, err error) {
+	// home-manager does not turn flakes on for itself.
+	flakes := "NIX_CONFIG=" + a.env.get("NIX_CONFIG") + "\nextra-experimental-features = nix-command flakes"
+	cmd, err := a.prepare(context.Background(), command{argv: argv, dir: "/", env: environment{flakes}})
+	if err != nil {
+		return -1, err
+	}
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, nil
+	if err := cmd.Start(); err != nil {
+		return -1, err
+	}
+	_ = cmd.Wait()
+	return cmd.ProcessState.ExitCode(), nil
+}
+
+// startSelf starts this program again in a session of its own, with files as
+// its descriptors from 3 up.
+func (a *app) startSelf(args []string, files []*os.File) (wait func() error, err error) {
+	cmd := exec.Command(a.executable, args...)
+	cmd.Env, cmd.Dir, cmd.ExtraFiles = a.env, "/", files
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return cmd.Wait, cmd.Start()
+}
+
+func (a *app) prepare(ctx context.Context, c command) (*exec.Cmd, error) {
+	path, err := a.lookPath(c.argv[0])
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, path, c.argv[1:]...)
+	cmd.Dir, cmd.Env = c.dir, append(append(environment{}, a.childEnv...), c.env...)
+	if c.stdin != "" {
+		cmd.Stdin = strings.NewReader(c.stdin)
+	}
+	cmd.SysProcAttr = childAttributes()
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
+	cmd.WaitDelay = killGrace
+	return cmd, nil
+}
+
+func killGroup(leader *os.Process) {
+	_ = syscall.Kill(-leader.Pid, syscall.SIGKILL) // it may be gone already
+}
+
+func (a *app) lookPath(program string) (string, error) {
+	if filepath.IsAbs(program) {
+		return program, nil
+	}
+	for _, dir := range filepath.SplitList(a.childEnv.get("PATH")) {
+		if path, err := exec.LookPath(filepath.Join(dir, program)); err == nil {
+			return path, nil
+		}
+	}
+	return "", missingPrograms(program)
+}
+
+func (a *app) installed(program string) bool {
+	_, err := a.lookPath(program)
+	return err == nil
+}
+
+func missingPrograms(programs ...string) *failure {
+	missing := fail(statusToolMissing, "not on PATH or in Nix's standard folders: "+strings.Join(programs, ", "),
+		"Install it, or add its folder to PATH in the host's configuration of this server.")
+	missing.Missing = programs
+	return missing
+}
+
+// capture keeps the head and tail of a stream in bounded memory.
+type capture struct {
+	head, tail []byte
+	total      int64
+	onLine     func(string)
+	line       []byte
+}
+
+func (c *capture) Write(data []byte) (int, error) {
+	const half = maxCaptureBytes / 2
+	c.total += int64(len(data))
+	fits := min(len(data), half-len(c.head))
+	c.head, c.tail = append(c.head, data[:fits]...), append(c.tail, data[fits:]...)
+	if len(c.tail) > half*3/2 {
+		c.tail = c.tail[:copy(c.tail, c.tail[len(c.tail)-half:])]
+	}
+	if c.onLine != nil {
+		c.announceLines(data)
+	}
+	return len(data), nil
+}
+
+func (c *capture) announceLines(data []byte) {
+	const longest = 4096
+	for piece := range bytes.Lines(data) {
+		c.line = append(c.line, piece[:min(len(piece), longest-len(c.line))]...)
+		if piece[len(piece)-1] == '\n' {
+			c.onLine(strings.TrimSpace(plainText(string(c.line))))
+			c.line = c.line[:0]
+		}
+	}
+}
+
+func (c *capture) String() string {
+	if lost := c.total - int64(len(c.head)+len(c.tail)); lost > 0 {
+		return fmt.Sprintf("%s\n[… %d bytes left out …]\n%s", c.head, lost, c.tail)
+	}
+	return string(c.head) + string(c.tail)
+}

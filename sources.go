@@ -1,0 +1,168 @@
+// The one source-path mapper. Nix names a file by a store copy, a flake URL or
+// a real path, by version; a file of the user's comes out as the one to edit.
+
+package main
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	sourceCopy  = regexp.MustCompile(`(?:/[^/\s'"` + "`" + `]+)+?/(?:[0-9a-z]{32}-)+source\b`)
+	sourceByURL = regexp.MustCompile(`«([a-z+]+:[^»]+)»`)
+)
+
+// place is a file as an envelope shows it.
+type place struct {
+	File  string `json:"file,omitempty"`
+	Line  int    `json:"line,omitempty"`
+	Input string `json:"input,omitempty"` // the flake input that it belongs to
+	own   bool
+}
+
+type sourceMap struct {
+	flake  flakeRef
+	inputs []lockedInput
+	files  nixFiles
+}
+
+type lockedInput struct{ name, narHash, rev, storePath string }
+
+func (a *app) newSourceMap(flake flakeRef) *sourceMap {
+	return &sourceMap{flake, readLockedInputs(flake, a.storeDir), nixFiles{}}
+}
+
+func (m *sourceMap) place(printed string) place {
+	// The module system appends how a module was reached.
+	file, _, _ := strings.Cut(printed, ", via option ")
+	if before, _, found := strings.Cut(file, ".nix#"); found {
+		file = before + ".nix"
+	}
+	p := place{File: file}
+	if match := sourceByURL.FindStringSubmatch(file); match != nil {
+		address, _ := url.PathUnescape(match[1])
+		if input := m.input(func(i lockedInput) bool {
+			return strings.Contains(address, i.narHash) || i.rev != "" && strings.Contains(address, i.rev)
+		}); input != nil {
+			p = place{File: strings.Replace(file, match[0], input.storePath, 1), Input: input.name}
+		}
+	} else if root := sourceCopy.FindString(file); root != "" && strings.HasPrefix(file, root) {
+		if input := m.input(func(i lockedInput) bool { return i.storePath == root }); input != nil {
+			p.Input = input.name
+		} else if m.isOwnCopy(root, file[len(root):]) {
+			p = place{File: m.flake.root + file[len(root):], own: true}
+		}
+	} else {
+		p.own = m.flake.root != "" && within(m.flake.root, file)
+	}
+	if filepath.IsAbs(p.File) && !strings.HasSuffix(p.File, ".nix") && exists(p.File+"/default.nix") {
+		p.File += "/default.nix"
+	}
+	return p
+}
+
+func (m *sourceMap) input(match func(lockedInput) bool) *lockedInput {
+	if at := slices.IndexFunc(m.inputs, match); at >= 0 {
+		return &m.inputs[at]
+	}
+	return nil
+}
+
+// isOwnCopy knows the user's flake by its flake.nix. With lazy trees the copy
+// is not on disk, and all that is left to go by is the file's name.
+func (m *sourceMap) isOwnCopy(root, name string) bool {
+	if !m.flake.isWorkingTree() || m.flake.root == "" {
+		return false
+	}
+	if !exists(root) {
+		return exists(m.flake.root + name)
+	}
+	flakeFile := m.flake.dir[len(m.flake.root):] + "/flake.nix"
+	copied, copyErr := os.ReadFile(root + flakeFile)
+	own, ownErr := os.ReadFile(m.flake.root + flakeFile)
+	return copyErr == nil && ownErr == nil && slices.Equal(copied, own)
+}
+
+var printedPath = regexp.MustCompile(`(` + sourceCopy.String() + `|` + sourceByURL.String() + `)[^\s'"` + "`" + `:,]*`)
+
+// rewrite names the files in a message as place does.
+func (m *sourceMap) rewrite(text string) string {
+	if !strings.Contains(text, "-source") && !strings.Contains(text, "«") {
+		return text
+	}
+	return printedPath.ReplaceAllStringFunc(text, func(path string) string { return m.place(path).File })
+}
+
+// readLockedInputs names each input by the shortest way to it from the flake.
+func readLockedInputs(flake flakeRef, storeDir string) (inputs []lockedInput) {
+	var lock struct {
+		Root  string
+		Nodes map[string]struct {
+			Inputs map[string]json.RawMessage
+			Locked struct{ NarHash, Rev string }
+		}
+	}
+	content, err := os.ReadFile(below(flake.dir, "flake.lock"))
+	if err != nil || json.Unmarshal(content, &lock) != nil {
+		return nil
+	}
+	names := map[string]string{lock.Root: ""}
+	for queue := []string{lock.Root}; len(queue) > 0; queue = queue[1:] {
+		parent := lock.Nodes[queue[0]]
+		for _, name := range slices.Sorted(maps.Keys(parent.Inputs)) {
+			var key string // a list instead follows another input
+			_ = json.Unmarshal(parent.Inputs[name], &key)
+			if _, seen := names[key]; seen || key == "" {
+				continue
+			}
+			names[key], queue = strings.TrimPrefix(names[queue[0]]+"/"+name, "/"), append(queue, key)
+			if locked := lock.Nodes[key].Locked; locked.NarHash != "" {
+				inputs = append(inputs, lockedInput{names[key], locked.NarHash, locked.Rev, sourceStorePath(storeDir, locked.NarHash)})
+			}
+		}
+	}
+	return inputs
+}
+
+// sourceStorePath is where Nix keeps a source with this hash, worked out as in
+// its manual's "Store Path Specification", so that naming it fetches nothing.
+func sourceStorePath(storeDir, narHash string) string {
+	content, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(narHash, "sha256-"))
+	full := sha256.Sum256([]byte("source:sha256:" + hex.EncodeToString(content) + ":" + storeDir + ":source"))
+	var folded [21]byte // 20, and one that the last digit reads past them
+	for i, b := range full {
+		folded[i%20] ^= b
+	}
+	var digits []byte
+	for bit := 155; bit >= 0; bit -= 5 {
+		pair := int(folded[bit/8]) | int(folded[bit/8+1])<<8
+		digits = append(digits, "0123456789abcdfghijklmnpqrsvwxyz"[pair>>(bit%8)&31])
+	}
+	return storeDir + "/" + string(digits) + "-source"
+}
+
+// definitionSites finds an option's bindings in the file that Nix named for it.
+// A module written inside flake.nix may have no name at all.
+func (m *sourceMap) definitionSites(p place, option attrPath) *bindingSearch {
+	if strings.Contains(p.File, "<unknown-file>") || strings.HasPrefix(p.File, ":anon-") {
+		p.File = below(m.flake.dir, "flake.nix")
+	}
+	return m.files.findBindings(p.File, option)
+}
+
+// at is the place of a position, which an import may have moved to another file.
+func (m *sourceMap) at(pos position) place {
+	p := m.place(pos.file)
+	p.Line = pos.line
+	return p
+}

@@ -1,0 +1,139 @@
+// generations: list them, or go back to one.
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+const maxGenerationsListed = 100
+
+func generationsTool() tool {
+	return newTool("generations",
+		"List generations and the last activation's outcome, or roll back. To undo a switch pass its rollback_generation; "+
+			"without generation, rollback goes to the previous one.",
+		changesMachine, generations)
+}
+
+type generationsArguments struct {
+	Action     string `arg:"action" enum:"list rollback" help:"default list"`
+	Mode       mode   `arg:"mode" enum:"nixos home-manager darwin"`
+	Generation string `arg:"generation" help:"id or store path"`
+}
+
+type generationsResult struct {
+	diagnosis
+	LastActivation *lastActivation `json:"last_activation,omitempty"`
+	Running        string          `json:"running,omitempty"` // when it is no generation itself
+	Specialisation string          `json:"specialisation,omitempty"`
+	Generations    []generation    `json:"generations"`
+	provenance
+}
+
+type lastActivation struct {
+	activationOutcome
+	Action             activationAction   `json:"action"`
+	Target             string             `json:"target,omitempty"`
+	Started            string             `json:"started"`
+	Finished           string             `json:"finished,omitempty"`
+	RollbackGeneration string             `json:"rollback_generation,omitempty"`
+	Rollback           *activationOutcome `json:"rollback,omitempty"`
+	Log                string             `json:"log"`
+}
+
+func generations(ctx context.Context, c *call, arguments generationsArguments) (envelope, error) {
+	p, err := c.platformFor(arguments.Mode)
+	switch {
+	case err != nil:
+		return nil, err
+	case arguments.Action == "rollback":
+		return rollBack(ctx, c, p, strings.TrimSpace(arguments.Generation))
+	case arguments.Action == "list", arguments.Action == "" && arguments.Generation == "":
+		return listGenerations(c, p), nil
+	case arguments.Action == "":
+		return nil, fail(statusInvalidAction, "generation was given without an action", "Pass action=rollback to go back to it.")
+	}
+	return nil, fail(statusInvalidAction, fmt.Sprintf("unknown action %q", clipEnd(arguments.Action, 80)), "Pass list or rollback.")
+}
+
+func listGenerations(c *call, p *platform) *generationsResult {
+	result := &generationsResult{}
+	record, err := c.lastRecord(p)
+	if err != nil {
+		result.addNote(err.Error() + ".")
+	} else if record != nil {
+		result.LastActivation = &lastActivation{
+			record.Outcome.brief(), record.Plan.Action, record.Plan.Target, record.Started, record.Finished,
+			record.Plan.RollbackGeneration, nil, c.activationLogPath(p.mode),
+		}
+		if record.Rollback != nil {
+			back := record.Rollback.brief()
+			result.LastActivation.Rollback, result.LastActivation.Hint = &back, "Units newly failed, so it was rolled back."
+		}
+	}
+
+	links := p.layout(c.app)
+	now := readMachine(links)
+	result.Generations, result.Specialisation = []generation{}, now.specialisation
+	for i, g := range now.generations {
+		if i < maxGenerationsListed || g.Current || g.Running || g.Booted {
+			result.Generations = append(result.Generations, g)
+		}
+	}
+	if left := len(now.generations) - len(result.Generations); left > 0 {
+		result.addNote(fmt.Sprintf("%d older generations are not listed; rollback takes their ids too.", left))
+	}
+	if path, _ := now.rollbackTarget(); path != now.running {
+		result.Running = now.running
+	}
+	if len(now.generations) == 0 {
+		result.addNote("There is no profile at " + links.profile + ".")
+	}
+	return result
+}
+
+func (o activationOutcome) brief() activationOutcome {
+	o.Units, o.Commands = unitChanges{}, nil
+	if !o.Status.isError() {
+		o.machineState = o.withoutRepeats()
+	}
+	return o
+}
+
+func rollBack(ctx context.Context, c *call, p *platform, wanted string) (envelope, error) {
+	record, err := c.activate(ctx, p, func(now machine) (activationPlan, error) {
+		to, specialisation := now.named(wanted)
+		if to == nil || to.Path == "" {
+			problem := fmt.Sprintf("no generation matches %q", clipEnd(wanted, 200))
+			if wanted == "" {
+				problem = "there is no generation before the current one"
+			}
+			return activationPlan{}, fail(statusUnknownGeneration, problem, "Nothing was run. Call generations to see their ids.")
+		}
+		return c.planRollback(p, now, *to, specialisation)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c.reportActivation(ctx, &target{platform: p}, record, false), nil
+}
+
+// named finds a generation by id or path, or the previous one for "". The
+// running specialisation is kept unless the path names another.
+func (m machine) named(wanted string) (to *generation, specialisation string) {
+	if id, err := strconv.Atoi(wanted); err == nil {
+		to = m.find(func(g generation) bool { return g.ID == id })
+	} else if wanted == "" {
+		to = m.previous()
+	} else if filepath.IsAbs(wanted) {
+		to, specialisation = m.holding(realPath(wanted))
+	}
+	if specialisation == "" {
+		specialisation = m.specialisation
+	}
+	return to, specialisation
+}
