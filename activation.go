@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -73,17 +74,15 @@ func (c *call) updateLock(ctx context.Context, t *target) error {
 	}
 	after, _ := os.ReadFile(path)
 	c.LockUpdated, c.Warnings = !slices.Equal(before, after), nil
-	t.resident = c.residentFor(ctx, t.flake)
+	t.resident, t.derivation = c.residentFor(ctx, t.flake), ""
 	return nil
 }
 
 func (a *app) switchStep(t *target, verb, specialisation string) (step, error) {
 	references := []string{t.String()}
-	if t.privileged && t.flake.scheme == "" && t.flake.typed != t.flake.base {
+	if t.privileged && t.flake.typed != t.flake.base && strings.HasPrefix(t.String(), t.flake.base) {
 		// A sudoers rule names the folder as it was configured, link or not.
-		asTyped := *t
-		asTyped.flake.base = t.flake.typed
-		references = append(references, asTyped.String())
+		references = append(references, t.flake.typed+strings.TrimPrefix(t.String(), t.flake.base))
 	}
 	var spellings step
 	for _, reference := range references {
@@ -179,16 +178,16 @@ func (c *call) activate(ctx context.Context, p *platform, makePlan func(machine)
 	if err != nil {
 		return activationRecord{}, err
 	}
+	defer locks.close() // the worker holds them on, and unlocks them when it is done
 	record, done, err := c.handOver(ctx, p, locks, makePlan)
 	if err != nil {
 		locks.release()
 		return record, err
 	}
-	locks.close()
-	defer done.Close()
 
 	finished := make(chan activationRecord, 1)
 	go func() {
+		defer done.Close()
 		var final activationRecord
 		if report, _ := io.ReadAll(done); json.Unmarshal(report, &final) != nil {
 			final = record

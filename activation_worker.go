@@ -123,8 +123,9 @@ func (a *app) runSteps(steps []step, log *os.File) (ran stepsRun) {
 	for _, spellings := range steps {
 		var argv []string
 		var printed string
+		start, _ := log.Seek(0, io.SeekEnd)
 		for _, argv = range spellings {
-			start, _ := log.Seek(0, io.SeekEnd)
+			_ = log.Truncate(start) // an earlier spelling's refusal is of no interest
 			var err error
 			if ran.exitCode, err = a.runToEnd(argv, log); err != nil {
 				fmt.Fprintf(log, "error: %v\n", err)

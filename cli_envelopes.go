@@ -220,7 +220,11 @@ func (u unitChanges) print(out printer) {
 	out.section("Units", rows)
 }
 
-func (r rebootNeed) printReboot(out printer) { out.labelled(yellow, "Reboot needed", r.RebootReason) }
+func (r *rebootNeed) printReboot(out printer) {
+	if r != nil && r.RebootRequired {
+		out.line("%s (%s)", out.paint(yellow, "A reboot is needed"), r.RebootReason)
+	}
+}
 
 func (r *activationResult) print(out printer) {
 	switch {

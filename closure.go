@@ -60,13 +60,13 @@ func (c *call) derivationOf(ctx context.Context, t *target) (string, error) {
 }
 
 func (c *call) planBuild(ctx context.Context, t *target) (buildPlan, error) {
-	drv, result, err := c.realise(ctx, t, "--dry-run")
+	result, err := c.realise(ctx, t, "--dry-run")
 	built, fetched, download := parseDryRun(result.stderr)
-	return buildPlan{drv, newNameList(built), newNameList(fetched), download}, err
+	return buildPlan{t.derivation, newNameList(built), newNameList(fetched), download}, err
 }
 
 func (c *call) buildClosure(ctx context.Context, t *target) (builtClosure, error) {
-	_, result, err := c.realise(ctx, t)
+	result, err := c.realise(ctx, t)
 	if err != nil {
 		return builtClosure{}, err
 	}
@@ -81,13 +81,15 @@ func (c *call) buildClosure(ctx context.Context, t *target) (builtClosure, error
 	return built, nil
 }
 
-func (c *call) realise(ctx context.Context, t *target, flags ...string) (drv string, result commandResult, err error) {
-	c.UntrackedFiles = c.untrackedNixFiles(ctx, t.flake)
-	if drv, err = c.derivationOf(ctx, t); err != nil {
-		return "", result, err
+func (c *call) realise(ctx context.Context, t *target, flags ...string) (result commandResult, err error) {
+	if t.derivation == "" {
+		c.UntrackedFiles = c.untrackedNixFiles(ctx, t.flake)
+		if t.derivation, err = c.derivationOf(ctx, t); err != nil {
+			return result, err
+		}
 	}
 	build := command{
-		argv:   []string{"nix-store", "--realise", "--no-build-output", drv},
+		argv:   []string{"nix-store", "--realise", "--no-build-output", t.derivation},
 		onLine: func(line string) { reportBuildLine(line, c.progress) },
 	}
 	if t.flake.mayConfigureNix() {
@@ -96,11 +98,11 @@ func (c *call) realise(ctx context.Context, t *target, flags ...string) (drv str
 		build.argv = c.flakeArgv("build", "--no-link", "--json", reference+"#"+t.closureFragment())
 	}
 	build.argv = append(build.argv, flags...)
-	c.progress("building " + storeName(drv))
+	c.progress("building " + storeName(t.derivation))
 	if result, err = c.perform(ctx, build); err == nil && !result.ok() {
 		err = c.diagnose(ctx, t, result.stderr)
 	}
-	return drv, result, err
+	return result, err
 }
 
 // mayConfigureNix is true when the flake could name binary caches in nixConfig,

@@ -61,24 +61,28 @@ type changeCounts struct {
 
 // compareClosures takes "" for a closure that does not exist yet.
 func (a *app) compareClosures(ctx context.Context, p *platform, old, next string) (closureChanges, error) {
-	if old == next {
-		return closureChanges{Packages: comparePackages(nil, nil), Files: compareFiles(nil)}, nil
-	}
-	changes := closureChanges{Changed: true}
-	var oldPaths, nextPaths []string
+	oldPaths, nextPaths, err := a.bothClosures(ctx, old, next)
 	var gained, lost int64
-	var errs [4]error
+	var gainedErr, lostErr error
 	var work sync.WaitGroup
-	work.Go(func() { oldPaths, errs[0] = a.requisites(ctx, old) })
-	work.Go(func() { nextPaths, errs[1] = a.requisites(ctx, next) })
+	work.Go(func() { gained, gainedErr = a.sizeOf(ctx, without(nextPaths, oldPaths)) })
+	work.Go(func() { lost, lostErr = a.sizeOf(ctx, without(oldPaths, nextPaths)) })
+	packages, files := comparePackages(oldPaths, nextPaths), compareFiles(a.changedFiles(p, old, next))
 	work.Wait()
-	work.Go(func() { gained, errs[2] = a.sizeOf(ctx, without(nextPaths, oldPaths)) })
-	work.Go(func() { lost, errs[3] = a.sizeOf(ctx, without(oldPaths, nextPaths)) })
-	changes.Packages = comparePackages(oldPaths, nextPaths)
-	changes.Files = compareFiles(a.changedFiles(p, old, next))
+	return closureChanges{old != next, packages, files, gained - lost}, errors.Join(err, gainedErr, lostErr)
+}
+
+// bothClosures lists nothing for one and the same closure.
+func (a *app) bothClosures(ctx context.Context, old, next string) (oldPaths, nextPaths []string, err error) {
+	if old == next {
+		return nil, nil, nil
+	}
+	var oldErr error
+	var work sync.WaitGroup
+	work.Go(func() { oldPaths, oldErr = a.requisites(ctx, old) })
+	nextPaths, err = a.requisites(ctx, next)
 	work.Wait()
-	changes.SizeDelta = gained - lost
-	return changes, errors.Join(errs[:]...)
+	return oldPaths, nextPaths, errors.Join(oldErr, err)
 }
 
 func (a *app) requisites(ctx context.Context, closure string) ([]string, error) {

@@ -15,7 +15,8 @@ import (
 
 const (
 	maxMessageRunes = 2000
-	maxTraceFrames  = 6
+	maxTraceFrames  = 4
+	maxSides        = 10
 )
 
 var (
@@ -88,7 +89,7 @@ func (c *call) blame(ctx context.Context, sources *sourceMap, problem nixError, 
 	// The positions near the module system's own errors are in lib, or mislead.
 	if sides := sources.definitionsIn(problem.message); len(sides) > 0 {
 		if detail.culprit = sides[0]; len(sides) > 1 {
-			detail.Definitions = sides[:min(len(sides), maxTraceFrames)]
+			detail.Definitions = sides[:min(len(sides), maxSides)]
 		}
 		return
 	}
@@ -103,7 +104,8 @@ func (c *call) blame(ctx context.Context, sources *sourceMap, problem nixError, 
 		if detail.File == "" && p.Input != "" {
 			detail.culprit = sources.culpritAt(f.position)
 		}
-		line := fmt.Sprintf("%s:%d:%d: %s", p.File, f.line, f.column, clipEnd(f.text, 120))
+		// A frame's text is left out: a repl repeats that of an error's first occurrence.
+		line := fmt.Sprintf("%s:%d:%d", p.File, f.line, f.column)
 		if p.own && f.text != "" && len(detail.Trace) < maxTraceFrames && !slices.Contains(detail.Trace, line) {
 			detail.Trace = append(detail.Trace, line)
 		}

@@ -119,6 +119,11 @@ func (r *lintResult) summarise() {
 		return cmp.Or(slices.Index(order, a.Severity)-slices.Index(order, b.Severity),
 			strings.Compare(a.File, b.File), a.Line-b.Line, a.Column-b.Column)
 	})
+	// statix reports one syntax error once for each construct that it leaves open.
+	r.Findings = slices.CompactFunc(r.Findings, func(a, b finding) bool {
+		b.Message = a.Message
+		return a == b && a.Severity == severityError
+	})
 	r.FindingCount, r.Truncated = len(r.Findings), len(r.Findings) > maxFindings
 	r.Findings = r.Findings[:min(len(r.Findings), maxFindings)]
 }

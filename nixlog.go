@@ -24,9 +24,10 @@ var (
 	trailingPosition = regexp.MustCompile(`,? at (/.+|«string»):(\d+):(\d+)$`)
 	warningStart     = regexp.MustCompile(`^(?:trace: (?:(?:evaluation )?warning: )?|evaluation warning: |warning: )`)
 	otherMessage     = regexp.MustCompile(`^(error|building '|copying |fetching |unpacking |downloading |these \d|this (path|derivation) will|Loading installable|Added \d+ variable)`)
-	routineWarning   = regexp.MustCompile(`^(Git tree .* (is dirty|has uncommitted changes)|you did not specify '--add-root'|nix-agent reads |you don't have Internet access)`)
+	routineWarning   = regexp.MustCompile(`^(Git tree .* (is dirty|has uncommitted changes)|you did not specify '--add-root'|nix-agent reads |you don't have Internet access|Ignoring setting |unknown (setting|experimental feature) |ignoring the client-specified setting)`)
 	failedBuilder    = regexp.MustCompile(`(?:builder for|hash mismatch in fixed-output derivation|build of) '(/[^']+\.drv)'(?: on '[^']*')?(?: failed|:)|Cannot build '(/[^']+\.drv)'\.\s+Reason: [^\d]`)
 	buildStep        = regexp.MustCompile(`^(building|copying path) '(/[^']+)'`)
+	buildPlanLine    = regexp.MustCompile(`^(these \d+|this) \w+ will be (built|fetched)`)
 	downloadSize     = regexp.MustCompile(`\(([\d.]+ \w+) download`)
 )
 
@@ -116,8 +117,8 @@ func firstErrorLine(log string) string {
 	return clipEnd(strings.TrimSpace(lastLines(strings.TrimSpace(log), 1)), 500)
 }
 
-// withoutFrames is a log less the frames of its traces, which run to thousands
-// of lines, and less what an envelope carries elsewhere.
+// withoutFrames is a log less its trace frames and its build plan, which run to
+// thousands of lines, and less the warnings, which an envelope carries apart.
 func withoutFrames(log string) string {
 	var kept []string
 	frames, skipping := 0, false
@@ -127,7 +128,7 @@ func withoutFrames(log string) string {
 		case frameLine.MatchString(line):
 			frames, skipping = frames+1, true
 		case unindented || strings.HasPrefix(line, messageIndent+"error:"):
-			skipping = warningStart.MatchString(line)
+			skipping = warningStart.MatchString(line) || buildPlanLine.MatchString(line)
 		}
 		if !skipping && line != "error:" && strings.TrimSpace(line) != "" {
 			kept = append(kept, strings.TrimPrefix(line, messageIndent))

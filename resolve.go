@@ -19,8 +19,9 @@ type target struct {
 	preferred string // a name to try before the machine's own
 	guessed   bool
 
-	resident  *resident // nil when each question needs a process of its own
-	staleLock bool
+	resident   *resident // nil when each question needs a process of its own
+	staleLock  bool
+	derivation string // once it has been evaluated
 }
 
 func (t *target) String() string {

@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"errors"
+	"strings"
 )
 
 func switchTool() tool {
@@ -30,7 +31,7 @@ type activationResult struct {
 	RolledBack         bool     `json:"rolled_back,omitempty"`
 	machineState
 	Specialisation string `json:"specialisation,omitempty"`
-	rebootNeed
+	*rebootNeed
 	HealthNote string             `json:"health_note,omitempty"`
 	Summary    *activationSummary `json:"summary,omitempty"`
 	Rollback   *activationOutcome `json:"rollback,omitempty"`
@@ -133,7 +134,7 @@ func (c *call) reportActivation(ctx context.Context, t *target, record activatio
 		result.addRollback(*record.Rollback)
 	}
 
-	result.Output = clipMiddle(lastLines(log, len(log)), maxStreamRunes)
+	result.Output = clipMiddle(strings.TrimSpace(log), maxStreamRunes)
 	if outcome.Stage == stageBuild && parseNixError(log).message != "" {
 		explained := c.diagnose(ctx, t, log)
 		result.diagnosis, result.Output, result.Stage = explained.diagnosis, explained.Output, stageBuild
@@ -146,8 +147,9 @@ func (c *call) reportActivation(ctx context.Context, t *target, record activatio
 		result.machineState = result.withoutRepeats()
 	}
 	if !outcome.Status.isEarlyExit() && !outcome.Stage.changesNothing() {
-		result.rebootNeed = rebootNeedOf(links, keepingSpecialisation(final.CurrentGeneration, record.Plan.Specialisation))
-		c.summarise(ctx, t.platform, record, result)
+		reboot := rebootNeedOf(links, keepingSpecialisation(final.CurrentGeneration, record.Plan.Specialisation))
+		result.rebootNeed = &reboot
+		c.summarise(ctx, record, result)
 	}
 	return result
 }
@@ -173,21 +175,22 @@ func (s machineState) withoutRepeats() machineState {
 	return s
 }
 
-func (c *call) summarise(ctx context.Context, p *platform, record activationRecord, result *activationResult) {
+func (c *call) summarise(ctx context.Context, record activationRecord, result *activationResult) {
 	outcome := record.Outcome
 	old, next := record.Before.Running, outcome.Running
 	if record.Plan.Action == actionBoot || outcome.Stage == stageNeedsReboot {
 		next = outcome.CurrentGeneration
 		if !result.RebootRequired && next != old {
-			result.rebootNeed = rebootNeed{true, "it takes effect at the next boot"}
+			result.rebootNeed = &rebootNeed{true, "it takes effect at the next boot"}
 		}
 	}
 	if outcome.CurrentGeneration != record.Plan.System {
 		result.addNote("The sources changed after the build, and the later ones were activated.")
 	}
 	result.Summary = &activationSummary{Changed: old != next, Health: outcome.Health, Units: outcome.Units}
-	if changes, err := c.compareClosures(ctx, p, old, next); err == nil {
-		result.Summary.Packages = &changes.Packages
+	if oldPaths, nextPaths, err := c.bothClosures(ctx, old, next); err == nil {
+		packages := comparePackages(oldPaths, nextPaths)
+		result.Summary.Packages = &packages
 	} else {
 		result.addNote("Packages could not be compared: " + err.Error() + ".")
 	}

@@ -1,0 +1,6 @@
+{ pkgs, ... }:
+{
+  home.username = "alice";
+  home.packages = [ pkgs.hello ];
+  home.file.".plan" = "learn Nix";
+}
