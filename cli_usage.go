@@ -43,7 +43,7 @@ func usageCommand() subcommand {
 func (s usageSummary) print(out printer) {
 	out.line("%s in %s", plural(int(s.Events), "event"), s.Path)
 	if s.SkippedLines > 0 {
-		out.line("%s could not be read", plural(int(s.SkippedLines), "line"))
+		out.line("%s skipped, the first being %s", plural(int(s.SkippedLines), "line"), s.FirstSkipped)
 	}
 	if s.Events == 0 {
 		out.line("Set NIX_AGENT_USAGE_LOG=1 for the server to log its calls.")

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -46,17 +47,21 @@ type buildPlan struct {
 	Download   string   `json:"download,omitempty"`
 }
 
-func (c *call) derivationOf(ctx context.Context, t *target) (string, error) {
+func (c *call) evaluateClosure(ctx context.Context, t *target) (err error) {
+	if t.derivation != "" {
+		return nil
+	}
 	c.progress("evaluating " + t.String())
+	c.UntrackedFiles = c.untrackedNixFiles(ctx, t.flake)
 	q := query{Kind: "derivation", Paths: []attrPath{t.closure}}
-	drv, err := ask[string](ctx, c, t, q)
-	if err == nil && t.resident != nil && !exists(drv) {
+	t.derivation, err = ask[string](ctx, c, t, q)
+	if err == nil && t.resident != nil && !exists(t.derivation) {
 		// A garbage collection took it; only a new evaluation writes it again.
 		t.resident.forget()
 		t.resident = c.residentFor(ctx, t.flake)
-		return ask[string](ctx, c, t, q)
+		t.derivation, err = ask[string](ctx, c, t, q)
 	}
-	return drv, err
+	return err
 }
 
 func (c *call) planBuild(ctx context.Context, t *target) (buildPlan, error) {
@@ -66,11 +71,23 @@ func (c *call) planBuild(ctx context.Context, t *target) (buildPlan, error) {
 }
 
 func (c *call) buildClosure(ctx context.Context, t *target) (builtClosure, error) {
-	result, err := c.realise(ctx, t)
-	if err != nil {
+	if err := c.evaluateClosure(ctx, t); err != nil {
 		return builtClosure{}, err
 	}
-	built := builtClosure{firstLine(result.stdout), strings.Count("\n"+result.stderr, "\nbuilding '")}
+	// What a derivation built stays so until it is collected.
+	outputOf := question{request: t.derivation}
+	var built builtClosure
+	if t.resident != nil {
+		if earlier, found := t.resident.answers.recall(outputOf); found && json.Unmarshal(earlier.Answer, &built.path) == nil && exists(built.path) {
+			c.Command, c.Cached = earlier.Argv, true
+			return built, nil
+		}
+	}
+	result, err := c.realise(ctx, t)
+	if err != nil {
+		return built, err
+	}
+	built = builtClosure{firstLine(result.stdout), strings.Count("\n"+result.stderr, "\nbuilding '")}
 	var outputs []struct{ Outputs struct{ Out string } }
 	if json.Unmarshal([]byte(result.stdout), &outputs) == nil && len(outputs) > 0 {
 		built.path = outputs[0].Outputs.Out
@@ -78,15 +95,15 @@ func (c *call) buildClosure(ctx context.Context, t *target) (builtClosure, error
 	if !filepath.IsAbs(built.path) {
 		return built, fmt.Errorf("the build printed no store path: %q", clipEnd(result.stdout, 200))
 	}
+	if t.resident != nil && slices.Contains(result.argv, t.derivation) {
+		t.resident.answers.remember(outputOf, reply{Answer: compactJSON(built.path), Argv: result.argv})
+	}
 	return built, nil
 }
 
 func (c *call) realise(ctx context.Context, t *target, flags ...string) (result commandResult, err error) {
-	if t.derivation == "" {
-		c.UntrackedFiles = c.untrackedNixFiles(ctx, t.flake)
-		if t.derivation, err = c.derivationOf(ctx, t); err != nil {
-			return result, err
-		}
+	if err := c.evaluateClosure(ctx, t); err != nil {
+		return result, err
 	}
 	build := command{
 		argv:   []string{"nix-store", "--realise", "--no-build-output", t.derivation},

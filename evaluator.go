@@ -64,6 +64,7 @@ type reply struct {
 	log      string
 	printed  int64
 	recalled bool
+	followUp bool // from a repl that had loaded the flake for an earlier question
 }
 
 // evaluationError is a failure together with the whole log behind it.

@@ -5,6 +5,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"net/url"
 	"path/filepath"
@@ -13,7 +14,8 @@ import (
 )
 
 var (
-	urlScheme = regexp.MustCompile(`^[a-z][a-z0-9+.-]*:`)
+	urlScheme     = regexp.MustCompile(`^[a-z][a-z0-9+.-]*:`)
+	oldNixVersion = regexp.MustCompile(`\) 2\.(\d|1[0-8])\b`)
 	// Nix 2.8 takes no other path outside a URL.
 	plainFlakePath = regexp.MustCompile(`^[A-Za-z0-9_./~+@=,-]+$`)
 )
@@ -29,6 +31,8 @@ type flakeRef struct {
 	dir   string // holds flake.nix
 	root  string // what Nix copies: the repository, or base
 	inGit bool
+
+	escapesUnread bool // this Nix takes a git+file: URL with an escape for a remote one
 }
 
 func (a *app) parseFlakeRef(text string) (flakeRef, error) {
@@ -58,7 +62,15 @@ func (a *app) parseFlakeRef(text string) (flakeRef, error) {
 	if filepath.Base(ref.typed) == "flake.nix" {
 		ref.typed = filepath.Dir(ref.typed)
 	}
-	return ref, ref.findOnDisk()
+	err := ref.findOnDisk()
+	ref.escapesUnread = ref.inGit && escapePath(ref.root) != ref.root && a.nixIsOld()
+	return ref, err
+}
+
+// askNixIsOld is true before 2.19, which brought spaces and accents to references.
+func (a *app) askNixIsOld() bool {
+	printed, _ := a.output(context.Background(), "nix", "--version")
+	return oldNixVersion.MatchString(printed)
 }
 
 func (r *flakeRef) findOnDisk() error {
@@ -121,6 +133,9 @@ func (r flakeRef) forNix() (reference, workdir string) {
 	switch {
 	case r.remote != "" || plainFlakePath.MatchString(r.base):
 		return r.String(), ""
+	case r.escapesUnread:
+		_, query, _ := strings.Cut(r.url(), "?")
+		return withQuery("git+file:.", query), r.root
 	case r.inGit:
 		return r.url(), ""
 	}

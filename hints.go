@@ -72,6 +72,11 @@ func (a *app) hintFor(ctx context.Context, sources *sourceMap, log string, faile
 }
 
 func (a *app) gitHint(ctx context.Context, sources *sourceMap, message, log string) string {
+	if strings.Contains(message, "program 'git' failed") && sources.flake.inGit {
+		// Nix 2.8 hides git's reason.
+		asked, _ := a.run(ctx, command{argv: []string{"git", "-C", sources.flake.root, "rev-parse"}})
+		log += asked.stderr
+	}
 	if owner := foreignOwner.FindStringSubmatch(log); owner != nil {
 		return "The repository belongs to another user. If the user trusts it, run: " +
 			shellLine("git", "config", "--global", "--add", "safe.directory", owner[1])

@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -39,6 +40,7 @@ type app struct {
 	process
 	settings
 	residents residentPool
+	nixIsOld  func() bool
 }
 
 func main() {
@@ -70,5 +72,7 @@ func run(p process) exitCode {
 }
 
 func newApp(p process) *app {
-	return &app{process: p, settings: readSettings(p)}
+	a := &app{process: p, settings: readSettings(p)}
+	a.nixIsOld = sync.OnceValue(a.askNixIsOld)
+	return a
 }

@@ -42,7 +42,7 @@ func readMachine(links layout) machine {
 		}
 		m.generations = append(m.generations, generation{
 			ID: id, Date: info.ModTime().UTC().Format(time.RFC3339),
-			Current: entry.Name() == filepath.Base(current), Path: realPath(dir + entry.Name()),
+			Current: entry.Name() == filepath.Base(current), Path: generationPath(dir + entry.Name()),
 		})
 	}
 	slices.SortFunc(m.generations, func(a, b generation) int { return b.ID - a.ID })
@@ -55,14 +55,30 @@ func readMachine(links layout) machine {
 	return m
 }
 
+// generationPath spares the usual link, which leads straight to a store path,
+// a walk through every folder above it.
+func generationPath(link string) string {
+	path, _ := os.Readlink(link)
+	if info, err := os.Lstat(path); err == nil && info.IsDir() && filepath.IsAbs(path) {
+		return path
+	}
+	return realPath(link)
+}
+
 // holding finds the generation that is system, or has it as a specialisation.
 // Several may: the current one is preferred, then the newest.
 func (m machine) holding(system string) (found *generation, specialisation string) {
-	for i, g := range m.generations {
-		if name, holds := specialisationName(g.Path, system); holds && (found == nil || g.Current) {
-			found, specialisation = &m.generations[i], name
-		}
+	holds := func(g generation) (holds bool) {
+		specialisation, holds = specialisationName(g.Path, system)
+		return holds
 	}
+	if current := m.current(); current != nil && holds(*current) {
+		return current, specialisation
+	}
+	if same := m.find(func(g generation) bool { return g.Path == system && system != "" }); same != nil {
+		return same, ""
+	}
+	found = m.find(holds)
 	return found, specialisation
 }
 

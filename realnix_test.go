@@ -48,6 +48,8 @@ func TestRealNixReferences(t *testing.T) {
 			t.Errorf("%q gave %s", reference, result.text)
 		}
 	}
+	s.replace(s.home+"/mes réglages/configuration.nix", "welcome", "not committed")
+	c.call("eval_config", "attr=environment.etc.motd", "flake_uri=~/mes réglages").expect("value=not committed")
 	c.call("eval_config", "attr=time.timeZone", "flake_uri=git+file://"+s.flake+"?ref="+s.sh("git branch --show-current")).expect("value=UTC")
 	s.replace("flake.nix", "  outputs", "  nixConfig = { };\n  outputs")
 	c.call("build", "flake_uri=.#box.example.org").expect("store_path~nixos-system-testhost", `command~"build"`)

@@ -95,7 +95,7 @@ func (r *repl) stop() {
 }
 
 func (r *repl) ask(ctx context.Context, q question, progress func(string)) (reply, error) {
-	function := "nixAgent_" + q.script.name
+	function, followUp := "nixAgent_"+q.script.name, r.scripts != nil
 	input := r.printing("builtins.toJSON (" + function + " " + q.request + " " + q.output + ")")
 	if !slices.Contains(r.scripts, function) {
 		// A pure repl imports only from the store.
@@ -103,7 +103,7 @@ func (r *repl) ask(ctx context.Context, q question, progress func(string)) (repl
 		r.scripts = append(r.scripts, function)
 	}
 	value, log, err := r.exchange(ctx, input, func(line string) { reportBuildLine(line, progress) })
-	answer := reply{Argv: r.argv, Warnings: parseWarnings(r.opening + log), log: log, printed: int64(len(log) + len(value))}
+	answer := reply{Argv: r.argv, Warnings: parseWarnings(r.opening + log), log: log, printed: int64(len(log) + len(value)), followUp: followUp}
 	switch {
 	case err != nil:
 		return answer, err

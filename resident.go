@@ -100,8 +100,8 @@ func (r *resident) answer(ctx context.Context, q question, progress func(string)
 	if err != nil {
 		return answer, err
 	}
-	if !before.untouched() {
-		// Nix may have read the sources before, after or during that write.
+	if !answer.followUp && !before.untouched() {
+		// Nix may have loaded the sources before, after or during that write.
 		r.retire()
 		return answer, nil
 	}

@@ -69,7 +69,7 @@ func TestRealNixSeesEveryChange(t *testing.T) {
 		sub = if builtins.pathExists ./sub/data then builtins.readFile ./sub/data else null;
 		input = if inputs ? other then builtins.readFile "${inputs.other}/data" else null;
 	}; }; }`)
-	s.sh(`echo 1 >data; git add .; git commit -qm data; git branch old
+	s.sh(`git config --global protocol.file.allow always; echo 1 >data; git add .; git commit -qm data; git branch old
 		git init -q ~/sub; echo a >~/sub/data; git -C ~/sub add .; git -C ~/sub commit -qm a; mkdir ~/other; echo x >~/other/data`)
 	c, last := s.serve(), ""
 	for _, step := range [][2]string{
@@ -83,8 +83,8 @@ func TestRealNixSeesEveryChange(t *testing.T) {
 		{".", "git checkout -q old"},
 		{".", "git rm -q --cached home.nix"},
 		{".", "git rm -q small.nix"},
-		{".?submodules=1", "git -c protocol.file.allow=always submodule -q add ~/sub sub; git commit -qm sub"},
-		{".?submodules=1", "echo b >sub/data; git -C sub commit -qam b; git -C ~/sub fetch -q $PWD/sub HEAD:b; git commit -qam b"},
+		{".?submodules=1", "git submodule -q add ~/sub sub; git commit -qm sub"},
+		{".?submodules=1", "echo b >sub/data; git -C sub commit -qam b; git -C ~/sub pull -q $PWD/sub HEAD; git commit -qam b"},
 		{".", `sed "s|{ outputs|{ inputs.other = { url = \"path:$HOME/other\"; flake = false; }; outputs|" flake.nix >~/f; mv ~/f flake.nix`},
 		{".", "echo y >~/other/data"},
 		{".", nixWithFlakes + " flake lock"},

@@ -5,8 +5,10 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"os"
@@ -113,6 +115,7 @@ type usageSummary struct {
 	usageTotals
 	AccountedCalls int64                 `json:"accounted_calls"`
 	SkippedLines   int64                 `json:"skipped_lines"`
+	FirstSkipped   string                `json:"first_skipped,omitempty"`
 	Path           string                `json:"path"`
 	ByTool         map[string]*toolUsage `json:"by_tool"`
 }
@@ -141,10 +144,13 @@ func summariseUsage(log io.Reader) (usageSummary, error) {
 			return summary, err
 		case bytes.HasPrefix(line, []byte("\xff\xfe")), bytes.HasPrefix(line, []byte("\xfe\xff")):
 			return summary, errors.New("it is UTF-16; save it as UTF-8")
-		case err != nil || json.Unmarshal(line, &event) != nil || event.Tool == "":
-			summary.SkippedLines++
-		default:
+		case err == nil:
+			err = json.Unmarshal(line, &event)
+		}
+		if err == nil && event.Tool != "" {
 			summary.add(event)
+		} else if summary.SkippedLines++; summary.FirstSkipped == "" {
+			summary.FirstSkipped = fmt.Sprintf("%q: %v", clipEnd(string(line), 60), cmp.Or(err, errors.New("it names no tool")))
 		}
 	}
 }
