@@ -59,7 +59,7 @@ var (
 
 func subcommands() []subcommand {
 	return slices.Concat(toolCommands(), []subcommand{
-		bootstrapCommand(), usageCommand(),
+		doctorCommand(), bootstrapCommand(), inspectCommand(), installSkillCommand(), usageCommand(),
 		{name: workerCommand, operands: "PHASE MODE FILES", run: func(_ context.Context, a *app, line commandLine) (exitCode, error) {
 			return exitOK, a.activationWorker(line.operand(0), mode(line.operand(1)), line.operand(2))
 		}},

@@ -23,7 +23,7 @@ var hintForPeople = strings.NewReplacer(
 	"rollback_on_degraded", "--rollback-on-degraded", "eval_config", "nix-agent eval", "locate_option", "nix-agent locate",
 	"the line that error_detail names", "that line", "what first_error names", "that", "error_detail.file", "the file",
 	"; failed_derivation has its log", "", "; see privilege.fixes", "", "; see preflight", "", "call again", "try again", "Calling again", "Trying again",
-	"of hosts", "of these", "Or have the user run command_form in a terminal.", "Or run that command yourself.",
+	"of hosts", "of those below", " for this server", "", "Or have the user run command_form in a terminal.", "Or run that command yourself.",
 	"have the user ", "", "Have the user", "Please", "Ask the user which", "Check which", "log_tail", "logs",
 )
 
@@ -152,8 +152,9 @@ func (r *lintResult) print(out printer) {
 }
 
 func (r *dryBuildResult) print(out printer) {
-	out.line("%s %s to build, %s to fetch %s", out.paint(green, "Evaluates."),
-		plural(r.WouldBuild.Count, "derivation"), plural(r.WouldFetch.Count, "path"), r.Download)
+	out.line("%s %s to build, %s to fetch.", out.paint(green, "It evaluates."),
+		plural(r.WouldBuild.Count, "derivation"), plural(r.WouldFetch.Count, "path"))
+	out.labelled(faint, "download", r.Download)
 	out.list("To build", r.WouldBuild.Names)
 	out.list("To fetch", r.WouldFetch.Names)
 }

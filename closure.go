@@ -83,6 +83,7 @@ func (c *call) buildClosure(ctx context.Context, t *target) (builtClosure, error
 			return built, nil
 		}
 	}
+	c.progress("building " + storeName(t.derivation))
 	result, err := c.realise(ctx, t)
 	if err != nil {
 		return built, err
@@ -115,7 +116,6 @@ func (c *call) realise(ctx context.Context, t *target, flags ...string) (result 
 		build.argv = c.flakeArgv("build", "--no-link", "--json", reference+"#"+t.closureFragment())
 	}
 	build.argv = append(build.argv, flags...)
-	c.progress("building " + storeName(t.derivation))
 	if result, err = c.perform(ctx, build); err == nil && !result.ok() {
 		err = c.diagnose(ctx, t, result.stderr)
 	}

@@ -109,7 +109,7 @@ func (r flakeRef) String() string {
 	switch {
 	case r.remote != "":
 		return r.remote
-	case r.scheme == "" && r.dir == r.base && !strings.ContainsAny(r.base, "#?"):
+	case r.scheme == "" && r.dir == r.base && !strings.ContainsAny(r.base, "#?^"):
 		return withQuery(r.base, r.query)
 	}
 	return r.url()

@@ -156,7 +156,7 @@ let
     filter (name: name != "_module" && !isObsolete declared.${name}) (attrNames declared);
 
   # Renamed and removed options warn, throw or abort when they are read.
-  isObsolete = option: kindOf option == "option" && option.visible or true == false && (option ? apply || option.default or null == "_mkMergedOptionModule");
+  isObsolete = option: kindOf option == "option" && builtins.elem (option.visible or true) [ false ] && (option ? apply || option.default or null == "_mkMergedOptionModule");
 
   find =
     node: path:

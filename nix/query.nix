@@ -101,6 +101,8 @@ let
 
   answers = {
     hosts = attrNames configurations;
+    inherit homeUsers;
+    packageName = (follow (head request.paths) 0 configurations).value.name or "";
     identity = builtins.filter builtins.isString (
       map (path: (follow path 0 system.config).value or null) request.paths
     );

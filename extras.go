@@ -1,0 +1,3 @@
+package main
+
+func everyTool() []tool { return coreTools() }
