@@ -70,7 +70,11 @@ func (c *call) updateLock(ctx context.Context, t *target) error {
 		return err
 	}
 	if !result.ok() {
-		return c.diagnose(ctx, t, result.stderr)
+		failed := c.diagnose(ctx, t, result.stderr)
+		if failed.Stage = stageBuild; strings.Contains(failed.FirstError, "Permission denied") {
+			failed.Hint = "flake.lock is out of date, and this user cannot write it. Have the user run: " + shellLine("sudo", "nix", "flake", "lock", t.flake.String())
+		}
+		return failed
 	}
 	after, _ := os.ReadFile(path)
 	c.LockUpdated, c.Warnings = !slices.Equal(before, after), nil
@@ -114,10 +118,18 @@ func (a *app) planRollback(p *platform, now machine, to generation, specialisati
 		}
 		plan.Steps = append(plan.Steps, step{argv})
 	}
-	if running := now.find(func(g generation) bool { return g.Running }); running != nil && len(plan.Steps) > 1 {
-		plan.RestoreProfile, _ = a.asRoot(p, p.rollbackSteps(profile, *running, "")[0])
-	}
+	plan.RestoreProfile = a.restoreStep(p, now)
 	return plan, nil
+}
+
+// restoreStep points the profile at the running generation, where that is a step of its own.
+func (a *app) restoreStep(p *platform, now machine) (argv []string) {
+	if running, _ := now.holding(now.running); running != nil {
+		if steps := p.rollbackSteps(p.layout(a).profile, *running, ""); len(steps) > 1 {
+			argv, _ = a.asRoot(p, steps[0])
+		}
+	}
+	return argv
 }
 
 // rollbackTarget is the generation that is really running, if any is.
@@ -217,7 +229,7 @@ func (c *call) handOver(ctx context.Context, p *platform, locks heldLocks, makeP
 	}
 	defer report.Close()
 	files := append([]*os.File{report, alive}, locks...)
-	wait, err := c.startSelf([]string{workerCommand, workerDetach, string(p.mode), strconv.Itoa(len(files))}, files)
+	wait, err := c.startDetached([]string{c.executable, workerCommand, workerDetach, string(p.mode), strconv.Itoa(len(files))}, files)
 	if err != nil {
 		done.Close()
 		return record, nil, fmt.Errorf("starting the activation worker: %w", err)

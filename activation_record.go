@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -18,14 +19,15 @@ import (
 const activationFormat = 1
 
 type activationRecord struct {
-	Format   int                `json:"format"`
-	Mode     mode               `json:"mode"`
-	Started  string             `json:"started"`
-	Finished string             `json:"finished,omitempty"`
-	Plan     activationPlan     `json:"plan"`
-	Before   machineState       `json:"before"`
-	Outcome  *activationOutcome `json:"outcome,omitempty"`
-	Rollback *activationOutcome `json:"rollback,omitempty"` // of Plan.OnDegraded
+	Format       int                `json:"format"`
+	Mode         mode               `json:"mode"`
+	Started      string             `json:"started"`
+	Finished     string             `json:"finished,omitempty"`
+	Plan         activationPlan     `json:"plan"`
+	Before       machineState       `json:"before"`
+	KnownFailing []string           `json:"known_failing,omitempty"` // after the activation before this one
+	Outcome      *activationOutcome `json:"outcome,omitempty"`
+	Rollback     *activationOutcome `json:"rollback,omitempty"` // of Plan.OnDegraded
 }
 
 // machineState holds store paths.
@@ -55,15 +57,32 @@ func (a *app) activationLogPath(m mode) string {
 }
 
 func (a *app) newActivationRecord(p *platform, now machine, plan activationPlan) activationRecord {
-	before := machineState{CurrentGeneration: now.profile, Running: now.running}
+	record := activationRecord{Format: activationFormat, Mode: p.mode, Started: a.timestamp(), Plan: plan}
+	record.Before = machineState{CurrentGeneration: now.profile, Running: now.running}
 	if p.boots {
-		before.WillBoot = now.profile
+		record.Before.WillBoot = now.profile
+	}
+	if last, err := a.readRecord(p.mode); err == nil && last.final() != nil {
+		ended := last.final()
+		record.KnownFailing = ended.failing(last.KnownFailing)
 		// A refused switch moves the profile and leaves the boot loader behind.
-		if last, err := a.readRecord(p.mode); err == nil && last.final() != nil && last.final().CurrentGeneration == now.profile && last.final().Running == now.running {
-			before.WillBoot = last.final().WillBoot
+		if ended.CurrentGeneration == now.profile && ended.Running == now.running {
+			record.Before.WillBoot = ended.WillBoot
 		}
 	}
-	return activationRecord{Format: activationFormat, Mode: p.mode, Started: a.timestamp(), Plan: plan, Before: before}
+	return record
+}
+
+// failing is what was known before, if this outcome did not look.
+func (o activationOutcome) failing(known []string) []string {
+	if o.Health == nil {
+		return known
+	}
+	known = slices.Clone(o.Health.StillFailed)
+	for _, failed := range o.Health.NewlyFailed {
+		known = append(known, failed.Unit)
+	}
+	return known
 }
 
 func (a *app) timestamp() string { return a.now().UTC().Format(time.RFC3339) }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -16,6 +17,7 @@ import (
 const (
 	workerCommand = "activation-worker"
 	workerDetach  = "detach"
+	workerInScope = "in-scope"
 	workerRun     = "run"
 
 	foreignActivationUnit = "nixos-rebuild-switch-to-configuration.service"
@@ -33,10 +35,8 @@ func (a *app) activationWorker(phase string, m mode, fileCount string) error {
 		syscall.CloseOnExec(descriptor) // or a daemon that we start would hold the locks for ever
 		files = append(files, os.NewFile(uintptr(descriptor), "inherited"))
 	}
-	if phase == workerDetach {
-		// Some hosts kill every descendant of a server. An orphan is none.
-		_, err := a.startSelf([]string{workerCommand, workerRun, string(m), fileCount}, files)
-		return err
+	if phase != workerRun {
+		return a.detachWorker(phase, []string{string(m), fileCount}, files)
 	}
 
 	p, err := a.platformFor(m)
@@ -53,9 +53,10 @@ func (a *app) activationWorker(phase string, m mode, fileCount string) error {
 	}
 	defer log.Close()
 
-	record.Outcome = a.carryOut(p, record.Plan, record.Before, log)
+	record.Outcome = a.carryOut(p, record.Plan, record.Before, record.KnownFailing, log)
 	if back := record.Plan.OnDegraded; back != nil && record.Outcome.Status == statusDegraded {
-		record.Rollback = a.carryOut(p, *back, record.Outcome.machineState, log)
+		back.RestoreProfile = a.restoreStep(p, readMachine(p.layout(a)))
+		record.Rollback = a.carryOut(p, *back, record.Outcome.machineState, record.Outcome.failing(nil), log)
 	}
 	record.Finished = a.timestamp()
 	if err := a.writeRecord(record); err != nil {
@@ -66,6 +67,23 @@ func (a *app) activationWorker(phase string, m mode, fileCount string) error {
 	return nil
 }
 
+// detachWorker leaves the worker an orphan, since some hosts kill every
+// descendant of a server.
+func (a *app) detachWorker(phase string, args []string, files []*os.File) error {
+	worker := func(phase string) []string { return append([]string{a.executable, workerCommand, phase}, args...) }
+	// A service's processes end with it, and the switch itself may restart it. A login
+	// session is left alone: it outlasts a lost connection, and the user's manager may not.
+	cgroup, _ := os.ReadFile(filepath.Join(a.root, "proc/self/cgroup"))
+	if phase == workerDetach && strings.Contains(string(cgroup), ".service") {
+		scope := []string{"systemd-run", "--user", "--scope", "--collect", "--quiet"}
+		if wait, err := a.startDetached(append(scope, worker(workerInScope)...), files); err == nil && wait() == nil {
+			return nil
+		}
+	}
+	_, err := a.startDetached(worker(workerRun), files)
+	return err
+}
+
 // stepsRun is what became of a plan's commands.
 type stepsRun struct {
 	commands [][]string
@@ -74,7 +92,7 @@ type stepsRun struct {
 	log      string
 }
 
-func (a *app) carryOut(p *platform, plan activationPlan, before machineState, log *os.File) *activationOutcome {
+func (a *app) carryOut(p *platform, plan activationPlan, before machineState, knownFailing []string, log *os.File) *activationOutcome {
 	outcome := &activationOutcome{machineState: before}
 	units := a.probeUnits(p.managers)
 	if units.units[foreignActivationUnit].active == "active" {
@@ -104,7 +122,7 @@ func (a *app) carryOut(p *platform, plan activationPlan, before machineState, lo
 		}
 		if plan.Action != actionBoot {
 			outcome.Units = parseUnitChanges(ran.log)
-			outcome.Health, outcome.HealthNote = a.watchHealth(p, units, ran.log, a.unitFilesDiffer(p, before.Running, after.running))
+			outcome.Health, outcome.HealthNote = a.watchHealth(p, units, knownFailing, ran.log, a.unitFilesDiffer(p, before.Running, after.running))
 		}
 	}
 	if outcome.Health != nil && len(outcome.Health.NewlyFailed) > 0 {
@@ -149,7 +167,7 @@ func classify(plan activationPlan, before machineState, after machine, ran steps
 	if ran.refused != nil {
 		return ran.refused.failure().diagnosis
 	}
-	profileSet := ran.exitCode == 0 || after.profile == plan.System || after.profile != before.CurrentGeneration
+	profileSet := ran.exitCode == 0 || after.profile != before.CurrentGeneration || after.running != before.Running || activationBegan.MatchString(ran.log)
 	runs := profileSet && after.running != "" && after.running == keepingSpecialisation(after.profile, plan.Specialisation)
 	if ran.exitCode == 0 && (runs || plan.Action == actionBoot && after.profile != "") {
 		return diagnosis{Status: statusOK}
@@ -159,10 +177,13 @@ func classify(plan activationPlan, before machineState, after machine, ran steps
 	own, _, _ := strings.Cut(ran.log, "warning: the following units failed")
 	for _, sign := range stageSigns {
 		if line := sign.pattern.FindString(own); line != "" {
+			if sign.hint == hintInhibited && plan.Action == actionRollback {
+				sign.hint = "Going back is unsafe on a running system. Have the user reboot, and pick that generation in the boot menu."
+			}
 			return diagnosis{Status: statusFailed, Stage: sign.stage, FirstError: clipEnd(line, 500), Hint: sign.hint}
 		}
 	}
-	if runs && len(unitsReportedFailing(ran.log)) > 0 {
+	if runs && len(unitsReportedFailing(ran.log)) > 0 && (ran.exitCode == exitUnitsFailed || strings.Contains(ran.log, bashRebuildFailure)) {
 		return diagnosis{Status: statusOK} // health decides whether those units are news
 	}
 

@@ -24,6 +24,11 @@ const (
 
 	successLogRunes = 2000
 	userUnitPrefix  = "user:"
+	hintInhibited   = "This change is unsafe on a running system. Call switch with boot=true, and have the user reboot."
+
+	exitUnitsFailed = 4
+	// The older nixos-rebuild exits with 1 whatever switch-to-configuration did.
+	bashRebuildFailure = "error(s) occurred while switching to the new configuration"
 )
 
 var (
@@ -32,6 +37,7 @@ var (
 	homeUnitLine = regexp.MustCompile(`(?m)^(Stop|Start|Restart|Reload)p?ing( )units: (.+)$`)
 	launchdLine  = regexp.MustCompile(`(?m)^(creating|reloading|removing) (user )?service (\S+)$`)
 
+	activationBegan = regexp.MustCompile(`(?m)^(Checking switch inhibitors|stopping the following|activating the configuration|Starting Home Manager activation|setting up )`)
 	failedUnitsLine = regexp.MustCompile(`(?m)^warning: the following (user )?units failed: (.+)$`)
 	failedJobLine   = regexp.MustCompile(`(?m)^Failed to (?:start|restart|reload|stop) (user unit )?(\S+\.[a-z]+)(?::|$)`)
 	failedUserLine  = regexp.MustCompile(`(?m)^warning: user activation for \S+ failed`)
@@ -47,7 +53,7 @@ var stageSigns = []struct {
 	{regexp.MustCompile(`(?m)^.*(Could not acquire lock|switch-to-configuration\.service was already loaded).*`), stageLock,
 		"Another program was activating this machine. Wait for it, then call again."},
 	{regexp.MustCompile(`(?m)^Pre-switch check 'switchInhibitors' failed`), stagePreSwitchCheck,
-		"This change is unsafe on a running system. Call switch with boot=true, and have the user reboot."},
+		hintInhibited},
 	{regexp.MustCompile(`(?m)^(Pre-switch checks? .*failed|error: Unexpected files in /etc.*)`), stagePreSwitchCheck,
 		"A check refused the activation; output says why."},
 	{regexp.MustCompile(`(?m)^Existing file '.*' would be clobbered.*`), stageFileCollision,

@@ -61,6 +61,7 @@ type descent struct {
 	rest        attrPath
 	priority    int
 	conditional bool
+	computed    bool  // a key on the way is an expression
 	inModule    bool  // `config` and `imports` have their meaning here
 	definition  *node // bindings below one such node merge into one definition
 }
@@ -80,26 +81,56 @@ type visit struct {
 
 // findBindings tries the option's whole path first. A file that is imported
 // into a submodule spells only the end of it.
-func (f nixFiles) findBindings(path string, option attrPath) *bindingSearch {
+func (f nixFiles) findBindings(path string, option, configuration attrPath) *bindingSearch {
 	search := &bindingSearch{files: f, option: option, visited: map[visit]bool{}}
-	file := f.open(path)
-	if file == nil {
-		return search
-	}
-	modules := []*node{file.root}
-	file.root.walk(func(n *node) {
-		for _, b := range n.bindings {
-			if !b.inherited && slices.Contains(moduleListNames, b.keys[len(b.keys)-1].name) {
-				modules = append(modules, b.value)
-			}
-		}
-	})
-	for skipped := 0; skipped < len(option) && search.sites == nil && !search.opaque; skipped++ {
-		for _, module := range modules {
-			search.descend(module, descent{file: file, rest: option[skipped:], priority: plainPriority, inModule: true})
+	if file := f.open(path); file != nil {
+		modules := append(file.moduleLists(configuration, moduleListNames...), file.root)
+		for skipped := 0; skipped < len(option) && search.sites == nil && !search.opaque; skipped++ {
+			search.inModules(file, modules, option[skipped:])
 		}
 	}
 	return search
+}
+
+func (s *bindingSearch) inModules(file *nixFile, modules []*node, rest attrPath) {
+	for _, module := range modules {
+		s.descend(module, descent{file: file, rest: rest, priority: plainPriority, inModule: true})
+	}
+}
+
+// moduleLists are the lists that may hold modules written in place, less those
+// of another configuration, such as nixosConfigurations.other.
+func (f *nixFile) moduleLists(configuration attrPath, names ...string) (lists []*node) {
+	var walk func(n *node, path attrPath)
+	walk = func(n *node, path attrPath) {
+		at := slices.IndexFunc(path, func(name string) bool { return strings.HasSuffix(name, "Configurations") })
+		named := at >= 0 && at+1 < len(path) && path[at+1] != "" && !slices.Contains(names, path[at+1])
+		switch {
+		case named && !slices.Equal(path[at:at+2], configuration):
+			return
+		case len(path) > 0 && slices.Contains(names, path[len(path)-1]),
+			named && n.kind == nodeList && n.parent.kind == nodeCall:
+			lists, path = append(lists, n), path.child("")
+		}
+		for _, b := range n.bindings {
+			if !b.inherited {
+				walk(b.value, path.child(keyNames(b.keys)...))
+			}
+		}
+		for _, child := range n.children {
+			walk(child, path)
+		}
+	}
+	walk(f.root, nil)
+	return lists
+}
+
+// keyNames has "" for a computed key.
+func keyNames(keys []attrKey) (names attrPath) {
+	for _, key := range keys {
+		names = append(names, key.name)
+	}
+	return names
 }
 
 func (s *bindingSearch) descend(n *node, d descent) {
@@ -127,6 +158,10 @@ func (s *bindingSearch) descend(n *node, d descent) {
 		s.descend(n.children[1], apart)
 		s.descend(n.children[2], apart)
 	case nodeList, nodeOperation:
+		if n.text == "//" {
+			s.descendUpdate(n.children, apart)
+			break
+		}
 		for _, child := range n.children {
 			s.descend(child, apart)
 		}
@@ -152,12 +187,11 @@ func (s *bindingSearch) giveUp(d descent) {
 func (s *bindingSearch) descendCall(call *node, d descent) {
 	name, arguments := call.callee(), call.children[1:]
 	switch {
+	case name == "mkIf" && arguments[0].kind == nodeName && arguments[0].text == "false":
 	case d.unwrap(call) || name == "mkMerge":
 		s.descend(call.last(), d)
 	case name == "recursiveUpdate":
-		for _, argument := range arguments {
-			s.descend(argument, d)
-		}
+		s.descendUpdate(arguments, d)
 	case name == "import" && arguments[0].kind == nodePath && arguments[0].children == nil:
 		if d.file = s.files.open(filepath.Join(filepath.Dir(d.file.path), arguments[0].text)); d.file != nil {
 			d.inModule = true
@@ -167,7 +201,29 @@ func (s *bindingSearch) descendCall(call *node, d descent) {
 		d.rest, d.conditional, d.inModule = d.rest[1:], true, false
 		s.descend(arguments[slices.Index([]string{"mapAttrs", "genAttrs"}, name)], d)
 	default:
-		s.giveUp(d)
+		helper := call.children[0].definedAs()
+		if helper == nil || helper.kind != nodeFunction {
+			s.opaque = true
+			return
+		}
+		for range arguments {
+			if helper.kind == nodeFunction {
+				helper = helper.last()
+			}
+		}
+		s.descend(helper, d)
+	}
+}
+
+// descendUpdate follows sets of which a later one overrides an earlier one.
+func (s *bindingSearch) descendUpdate(sets []*node, d descent) {
+	for _, set := range slices.Backward(sets) {
+		known := len(s.sites)
+		s.descend(set, d)
+		if slices.ContainsFunc(s.sites[min(known, len(s.sites)):], func(site bindingSite) bool { return !site.conditional }) {
+			return
+		}
+		d.conditional = d.conditional || s.opaque || len(s.sites) > known
 	}
 }
 
@@ -190,7 +246,8 @@ func (s *bindingSearch) match(b binding, d descent) {
 	for i, key := range b.keys {
 		switch {
 		case key.name == d.rest[0] || key.dynamic != nil:
-			d.conditional = d.conditional || key.dynamic != nil
+			d.computed = d.computed || key.dynamic != nil
+			d.conditional = d.conditional || d.computed
 			d.rest = d.rest[1:]
 			// A user's own Home Manager configuration is a whole module again.
 			d.inModule = len(s.option)-len(d.rest) == 3 && s.option[0] == "home-manager"
@@ -221,14 +278,19 @@ func (s *bindingSearch) found(site bindingSite) {
 	for site.value != nil && (slices.Contains([]nodeKind{nodeParens, nodeWith, nodeLet}, site.value.kind) || site.unwrap(site.value)) {
 		site.value = site.value.last()
 	}
-	if !slices.ContainsFunc(s.sites, func(other bindingSite) bool { return other.definition == site.definition && site.definition != nil }) {
+	// In one set, a key that is spelt out rules out that a computed one is the same.
+	sibling := func(other bindingSite) bool { return other.definition == site.definition }
+	if !site.computed {
+		s.sites = slices.DeleteFunc(s.sites, func(other bindingSite) bool { return sibling(other) && other.computed })
+	}
+	if !slices.ContainsFunc(s.sites, func(other bindingSite) bool { return sibling(other) && !other.computed }) {
 		s.sites = append(s.sites, site)
 	}
 }
 
 // definedAs is the value of a name that a `let` or a recursive set binds.
 func (n *node) definedAs() *node {
-	for scope := n.parent; scope != nil; scope = scope.parent {
+	for scope := n.parent; scope != nil && n.kind == nodeName; scope = scope.parent {
 		if scope.kind == nodeFunction && slices.ContainsFunc(scope.keys, func(k attrKey) bool { return k.name == n.text }) {
 			return nil
 		}
@@ -297,7 +359,9 @@ func literalEquals(n *node, value json.RawMessage) (same, known bool) {
 	return known, known
 }
 
-func (s bindingSite) position() position {
-	line, column := lineAndColumn(s.file.source, s.offset)
-	return position{s.file.path, line, column}
+func (s bindingSite) position() position { return s.file.position(s.offset) }
+
+func (f *nixFile) position(offset int) position {
+	line, column := lineAndColumn(f.source, offset)
+	return position{f.path, line, column}
 }

@@ -9,7 +9,7 @@ type call struct {
 	*app
 	provenance
 	progress func(message string)
-	flake    flakeRef
+	target   *target // once it is known
 	rawBytes int64
 }
 

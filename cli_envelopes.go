@@ -180,6 +180,13 @@ func (r *diffResult) print(out printer) {
 		}
 	}
 	out.section("Files", r.Files.Counts.appendRemainder(out, rows))
+	rows = nil
+	for i, programs := range []nameList{r.Programs.Added, r.Programs.Removed} {
+		if programs.Count > 0 {
+			rows = append(rows, []string{changeMark(out, changeKind(i)) + " " + plural(programs.Count, "program"), strings.Join(programs.Names, " ")})
+		}
+	}
+	out.section("On PATH", rows)
 	out.line("\nSize: %s", signedSize(r.SizeDelta))
 	r.printReboot(out)
 }

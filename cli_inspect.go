@@ -5,8 +5,6 @@ package main
 
 import (
 	"context"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -96,7 +94,7 @@ func (f *flakeFacts) evaluate(ctx context.Context, c *call, t target) (problem e
 		f.HMIntegration = "none"
 	}
 
-	formatter, err := askScript[string](ctx, c, &t, queryScript, "formatter", query{Kind: "packageName", Paths: []attrPath{{c.nixSystem()}}})
+	formatter, err := try[string](ctx, c, &t, queryScript, "formatter", query{Kind: "packageName", Paths: []attrPath{{c.nixSystem()}}})
 	switch match := versionedName.FindStringSubmatch(formatter); {
 	case err != nil && !lacksOutput(err, "formatter"):
 		f.Formatter, problem = unknownFact, err
@@ -125,18 +123,11 @@ func (f *flakeFacts) readTree(flake flakeRef) {
 
 	f.ModuleDirs, f.LintTools, f.AutoImport = []string{}, []string{}, "none"
 	var code strings.Builder
-	_ = filepath.WalkDir(flake.dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() && path != flake.dir && (entry.Name()[0] == '.' || entry.Name() == "node_modules") {
-			return fs.SkipDir
+	eachNixFile(flake.dir, func(path, content string) {
+		code.WriteString(nixComment.ReplaceAllString(content, ""))
+		if folders := strings.Split(path[len(flake.dir)+1:], "/"); len(folders) > 1 {
+			f.ModuleDirs = append(f.ModuleDirs, filepath.Join(folders[:min(2, len(folders)-1)]...))
 		}
-		if entry.Type().IsRegular() && filepath.Ext(path) == ".nix" {
-			content, _ := os.ReadFile(path)
-			code.Write(nixComment.ReplaceAll(content, nil))
-			if folders := strings.Split(path[len(flake.dir)+1:], "/"); len(folders) > 1 {
-				f.ModuleDirs = append(f.ModuleDirs, filepath.Join(folders[:min(2, len(folders)-1)]...))
-			}
-		}
-		return nil
 	})
 	slices.Sort(f.ModuleDirs)
 	f.ModuleDirs = fitting(slices.Compact(f.ModuleDirs), 4096)

@@ -31,6 +31,7 @@ type closureChanges struct {
 	Changed   bool           `json:"changed"`
 	Packages  packageChanges `json:"packages"`
 	Files     fileChanges    `json:"files"`
+	Programs  programChanges `json:"programs,omitzero"`
 	SizeDelta int64          `json:"size_delta_bytes"`
 }
 
@@ -69,7 +70,7 @@ func (a *app) compareClosures(ctx context.Context, p *platform, old, next string
 	work.Go(func() { lost, lostErr = a.sizeOf(ctx, without(oldPaths, nextPaths)) })
 	packages, files := comparePackages(oldPaths, nextPaths), compareFiles(a.changedFiles(p, old, next))
 	work.Wait()
-	return closureChanges{old != next, packages, files, gained - lost}, errors.Join(err, gainedErr, lostErr)
+	return closureChanges{old != next, packages, files, changedPrograms(p, old, next), gained - lost}, errors.Join(err, gainedErr, lostErr)
 }
 
 // bothClosures lists nothing for one and the same closure.
@@ -121,7 +122,7 @@ func packagesIn(paths []string) map[string]packageInClosure {
 	packages := map[string]packageInClosure{}
 	for _, path := range paths {
 		match := versionedName.FindStringSubmatch(storeName(path))
-		if match == nil || notAPackage.MatchString(match[1]) {
+		if match == nil || notAPackage.MatchString(match[0]) {
 			continue
 		}
 		p := packages[match[1]]

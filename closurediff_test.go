@@ -16,7 +16,7 @@ func storePaths(hash string, names ...string) (paths []string) {
 
 func TestPackagesFromStorePaths(t *testing.T) {
 	kept := storePaths("k", "bash-5.3")
-	old := storePaths("a", "curl-8.1", "curl-8.1-bin", "zlib-1.3", "python3-3.12", "gone-1", "etc", "unit-getty-1.service", "nixos-system-box-25.11")
+	old := storePaths("a", "curl-8.1", "curl-8.1-bin", "zlib-1.3", "python3-3.12", "gone-1", "etc", "unit-40-eth0.network", "nixos-system-5800x-25.11")
 	next := storePaths("b", "curl-8.2", "curl-8.2-man", "zlib-1.3", "python3-3.12", "python3-3.13", "xdg-utils-0-unstable-2025", "etc", "nixos-system-box-26.05")
 	equal(t, "packages", string(compactJSON(comparePackages(append(old, kept...), append(next, kept...)))),
 		`{"added":[{"name":"xdg-utils","version":"0-unstable-2025"}],"removed":[{"name":"gone","version":"1"}],`+
@@ -53,10 +53,12 @@ func TestChangedFiles(t *testing.T) {
 			echo $n >$n-units/web.service; ln -s ../web.service $n-units/multi-user.target.wants/
 			echo "ExecStart=/setup $PWD/$n-home-manager-generation" >$n-units/home-manager-alice.service
 			echo $n >$n-home-manager-generation/home-files/.zshrc
+			mkdir -p $n-system/sw/bin; touch $n-system/sw/bin/ls $n-system/sw/bin/script$n
 			mkdir $HOME/private$n; echo $n >$HOME/private$n/key; ln -s $HOME/private$n $n-system/etc/outside
 			ln -s /proc/mounts $n-system/etc/mtab; ln -s loop $n-system/etc/loop
 		done`)
 	store := s.root + "/nix/store/"
+	equal(t, "programs", changedPrograms(platforms[0], store+"1-system", store+"2-system"), programChanges{nameList{1, []string{"script2"}}, nameList{1, []string{"script1"}}})
 	changed := compareFiles(s.app().changedFiles(platforms[0], store+"1-system", store+"2-system"))
 	equal(t, "files", slices.Concat(changed.Added, changed.Removed, changed.Changed),
 		[]string{"~alice/.zshrc", "/etc/outside", "/etc/systemd/system/home-manager-alice.service", "/etc/systemd/system/web.service"})

@@ -3,10 +3,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -16,18 +18,22 @@ import (
 const (
 	maxMessageRunes = 2000
 	maxTraceFrames  = 4
+	maxAssertions   = 30
 	maxSides        = 10
 )
 
 var (
 	optionInMessage = regexp.MustCompile("option(?: definition)? `(.+?)'")
 	// The module system lists definitions, or mentions one in passing.
-	definitionInMessage = regexp.MustCompile("(?m)^- In `(.+?)'(?:: (.+)|:?$)|' in `(.+?)'")
-	listEntryInOption   = regexp.MustCompile(`\."?\[definition \d+-entry (\d+)\]"?.*`)
-	definitionsFrame    = regexp.MustCompile("^while evaluating definitions from `(.+)'")
-	optionFrame         = regexp.MustCompile("^while evaluating the option `(.+)'")
-	hashMismatch        = regexp.MustCompile(`specified:\s+(\S+)\s+got:\s+(\S+)`)
-	refusedPackage      = regexp.MustCompile(`Package ‘([^’]+?)(?:-\d[^’]*)?’|package '([^']+?)(?:-\d[^']*)?' in |^'?([\w.-]+)'? (?:has been|was) (?:removed|renamed|dropped)`)
+	definitionInMessage  = regexp.MustCompile("(?m)^- In `(.+?)'(?:: (.+)|:?$)|' in `(.+?)'")
+	listEntryInOption    = regexp.MustCompile(`\."?\[definition \d+-entry (\d+)\]"?.*`)
+	definitionsFrame     = regexp.MustCompile("^while evaluating definitions from `(.+)'")
+	optionFrame          = regexp.MustCompile("^while evaluating the option `(.+)'")
+	unsupportedAttribute = regexp.MustCompile("^Module `(.+?)' has an unsupported attribute `(.+?)'")
+	// Nix 2.8, 2.26 and 2.34 in turn, then any of them for a file outside the flake.
+	unreadableFile = regexp.MustCompile(`(?:getting status of|opening file) '(.+?)': No such file|path '(.+?)' does not exist|Path '(.+?)' (?:in the repository|does not exist)|absolute path '(.+?)' is forbidden`)
+	hashMismatch   = regexp.MustCompile(`specified:\s+(\S+)\s+got:\s+(\S+)`)
+	refusedPackage = regexp.MustCompile(`Package ‘([^’]+?)(?:-\d[^’]*)?’|package '([^']+?)(?:-\d[^']*)?' in |^'?([\w.-]+)'? (?:has been|was) (?:removed|renamed|dropped)`)
 )
 
 type errorDetail struct {
@@ -47,7 +53,7 @@ type culprit struct {
 }
 
 func (c *call) diagnose(ctx context.Context, t *target, log string) *failure {
-	sources := c.newSourceMap(t.flake)
+	sources := c.newSourceMap(t)
 	problem := parseNixError(log)
 	failed := fail(statusFailed, "", "")
 	failed.FirstError = sources.rewrite(firstErrorLine(log))
@@ -64,9 +70,9 @@ func (c *call) diagnose(ctx context.Context, t *target, log string) *failure {
 	}
 	if hashes := hashMismatch.FindStringSubmatch(log); hashes != nil {
 		detail = &errorDetail{Message: "hash mismatch", Specified: hashes[1], Got: hashes[2]}
-		detail.culprit = c.onlyMention(ctx, sources, hashes[1])
+		detail.culprit = sources.onlyMention(hashes[1])
 	} else if detail != nil {
-		c.blame(ctx, sources, problem, detail)
+		sources.blame(problem, detail)
 	}
 	if detail != nil && (detail.File != "" || detail.Got != "" || detail.Assertions != nil || strings.Contains(detail.Message, "\n") || problem.frames != nil) {
 		failed.ErrorDetail = detail
@@ -77,39 +83,60 @@ func (c *call) diagnose(ctx context.Context, t *target, log string) *failure {
 
 var quotedBuilderLog = regexp.MustCompile(`(?m)^([Ll]ast \d+ log lines:|> ?.*|For full logs, run.*|  nix(-store)? (log|-l) .*)(\n|$)`)
 
-func (c *call) blame(ctx context.Context, sources *sourceMap, problem nixError, detail *errorDetail) {
-	if _, list, found := strings.Cut(detail.Message, "Failed assertions:\n- "); found {
-		detail.Message, detail.Assertions = "Failed assertions", strings.Split(list, "\n- ")
-		detail.culprit = c.onlyMention(ctx, sources, firstLine(list))
-		if sides := sources.definitionsIn(problem.message); len(sides) > 0 {
-			detail.culprit = sides[0]
+func (m *sourceMap) blame(problem nixError, detail *errorDetail) {
+	sides := m.definitionsIn(problem.message)
+	if _, list, found := strings.Cut(problem.message, "Failed assertions:\n- "); found {
+		assertions := strings.Split(list, "\n- ")
+		detail.Message, detail.culprit = fmt.Sprint("Failed assertions: ", len(assertions)), m.onlyMention(assertions[0])
+		for _, assertion := range assertions[:min(len(assertions), maxAssertions)] {
+			detail.Assertions = append(detail.Assertions, clipEnd(m.rewrite(assertion), max(200, maxMessageRunes/len(assertions))))
 		}
-		return
+		problem = nixError{} // its trace leads only to the check
 	}
 	// The positions near the module system's own errors are in lib, or mislead.
-	if sides := sources.definitionsIn(problem.message); len(sides) > 0 {
+	if len(sides) > 0 {
 		if detail.culprit = sides[0]; len(sides) > 1 {
 			detail.Definitions = sides[:min(len(sides), maxSides)]
 		}
 		return
 	}
-	detail.culprit = sources.ownCulprit(problem)
+	detail.culprit = cmp.Or(detail.culprit, m.ownCulprit(problem))
 	if name := refusedPackage.FindStringSubmatch(problem.message); name != nil && detail.Line == 0 {
-		if mention := c.onlyMention(ctx, sources, name[1]+name[2]+name[3]); mention.File != "" {
-			detail.culprit = mention
-		}
+		detail.culprit = cmp.Or(m.onlyMention(name[1]+name[2]+name[3]), detail.culprit)
 	}
+	if file := m.unreadableFileIn(problem.message); file != "" && detail.Line == 0 {
+		detail.culprit = cmp.Or(m.onlyPathTo(file), detail.culprit)
+	}
+	var inInput culprit
 	for _, f := range append([]frame{{position: problem.position}}, problem.frames...) {
-		p := sources.at(f.position)
-		if detail.File == "" && p.Input != "" {
-			detail.culprit = sources.culpritAt(f.position)
+		p := m.at(f.position)
+		if inInput.File == "" && p.Input != "" {
+			inInput = m.culpritAt(f.position)
 		}
-		// A frame's text is left out: a repl repeats that of an error's first occurrence.
+		// Every file in a cycle is a place to break it.
+		if p.own && detail.File == "" && strings.HasPrefix(problem.message, "infinite recursion") {
+			detail.culprit = m.culpritAt(f.position)
+		}
 		line := fmt.Sprintf("%s:%d:%d", p.File, f.line, f.column)
 		if p.own && f.text != "" && len(detail.Trace) < maxTraceFrames && !slices.Contains(detail.Trace, line) {
 			detail.Trace = append(detail.Trace, line)
 		}
 	}
+	detail.culprit = cmp.Or(detail.culprit, inInput)
+}
+
+// unreadableFileIn is the working-tree path of a file that Nix could not see.
+func (m *sourceMap) unreadableFileIn(message string) string {
+	match := unreadableFile.FindStringSubmatch(message)
+	if match == nil {
+		return ""
+	}
+	file := strings.Join(match[1:], "")
+	root := sourceCopy.FindString(file)
+	if root != "" && m.place(root).Input == "" || !filepath.IsAbs(file) {
+		return filepath.Join(m.flake.root, file[len(root):])
+	}
+	return file
 }
 
 // ownCulprit is the innermost position in the user's files. Beyond the nearest
@@ -136,6 +163,9 @@ func (m *sourceMap) ownCulprit(problem nixError) culprit {
 
 // definitionsIn places each definition that a message names, the user's first.
 func (m *sourceMap) definitionsIn(message string) (sides []culprit) {
+	if match := unsupportedAttribute.FindStringSubmatch(message); match != nil {
+		return []culprit{m.definitionCulprit(match[1], match[2], "")}
+	}
 	option := optionInMessage.FindStringSubmatch(message)
 	if option == nil {
 		return nil
@@ -162,7 +192,7 @@ func (m *sourceMap) definitionCulprit(file, option, value string) culprit {
 	entry := 0
 	if match := listEntryInOption.FindStringSubmatch(option); match != nil {
 		entry, _ = strconv.Atoi(match[1])
-		option, value = strings.TrimSuffix(option, match[0]), ""
+		option = strings.TrimSuffix(option, match[0])
 	}
 	named := culprit{place: m.place(file)}
 	path, err := parseAttrPath(option)
@@ -173,15 +203,18 @@ func (m *sourceMap) definitionCulprit(file, option, value string) culprit {
 	if json.Valid([]byte(value)) {
 		literal = json.RawMessage(value)
 	}
-	sites := m.definitionSites(named.place, path).sitesFor(0, literal)
-	if len(sites) != 1 {
-		return named
+	search := m.definitionSites(named.place, path)
+	for i, site := range search.sites {
+		if list := site.value; entry > 0 && list != nil && list.kind == nodeList && entry <= len(list.children) {
+			search.sites[i].value, search.sites[i].offset = list.children[entry-1], list.children[entry-1].start
+		} else if entry > 0 {
+			search.sites[i].value = nil
+		}
 	}
-	site := sites[0]
-	if list := site.value; list != nil && list.kind == nodeList && entry > 0 && entry <= len(list.children) {
-		site.offset = list.children[entry-1].start
+	if sites := search.sitesFor(0, literal); len(sites) == 1 {
+		return m.culpritAt(sites[0].position())
 	}
-	return m.culpritAt(site.position())
+	return named
 }
 
 func (m *sourceMap) culpritAt(pos position) culprit {
@@ -194,16 +227,37 @@ func (m *sourceMap) culpritAt(pos position) culprit {
 	return found
 }
 
-// onlyMention is the one line of the user's Nix files that holds text, for
+// onlyMention is the one place in the user's Nix files that holds text, for
 // errors that name a hash, a package or a message but no position.
-func (a *app) onlyMention(ctx context.Context, sources *sourceMap, text string) culprit {
-	if !sources.flake.inGit || text == "" {
+func (m *sourceMap) onlyMention(text string) culprit {
+	return m.onlyNode(text, func(_ *nixFile, n *node) bool {
+		name := n.text
+		if n.kind == nodeSelect {
+			name = n.keys[len(n.keys)-1].name
+		}
+		return name == text && n.kind != nodeOperation
+	})
+}
+
+// onlyPathTo is the one path in the user's Nix files that leads to a file.
+func (m *sourceMap) onlyPathTo(target string) culprit {
+	target = strings.TrimSuffix(target, "/default.nix")
+	return m.onlyNode(filepath.Base(target), func(file *nixFile, n *node) bool {
+		return n.kind == nodePath && (n.text == target || filepath.Join(filepath.Dir(file.path), n.text) == target)
+	})
+}
+
+func (m *sourceMap) onlyNode(text string, matches func(*nixFile, *node) bool) culprit {
+	var found []position
+	for _, file := range m.ownFilesWith(text) {
+		file.root.walk(func(n *node) {
+			if len(found) < 2 && matches(file, n) {
+				found = append(found, file.position(n.start))
+			}
+		})
+	}
+	if len(found) != 1 {
 		return culprit{}
 	}
-	listing, _ := a.output(ctx, "git", "-C", sources.flake.root, "grep", "--null", "--line-number", "--column", "--no-color",
-		"--fixed-strings", "--word-regexp", "-e", text, "--", "*.nix")
-	if fields := strings.SplitN(listing, "\x00", 4); len(fields) == 4 && len(splitLines(listing)) == 1 {
-		return sources.culpritAt(positionOf([]string{"", sources.flake.root + "/" + fields[0], fields[1], fields[2]}))
-	}
-	return culprit{}
+	return m.culpritAt(found[0])
 }

@@ -53,6 +53,7 @@ type question struct {
 	script  script
 	output  string // the flake output that the script is applied to
 	request string // as a Nix expression
+	shallow bool   // it forces nothing but the output's names
 }
 
 // reply is what an evaluation printed. Without an Answer it failed.
@@ -61,27 +62,31 @@ type reply struct {
 	Warnings []string        `json:"warnings"`
 	Argv     []string        `json:"argv"`
 
-	log      string
-	printed  int64
-	recalled bool
-	followUp bool // from a repl that had loaded the flake for an earlier question
+	log         string
+	printed     int64
+	recalled    bool
+	afterValues bool // from a repl that may have met an error before
+	followUp    bool // from a repl that had loaded the flake for an earlier question
 }
 
-// evaluationError is a failure together with the whole log behind it.
+// evaluationError is a failed evaluation that nobody has explained yet.
 type evaluationError struct {
-	*failure
-	log string
+	question
+	reply
 }
 
-func (e evaluationError) Unwrap() error { return e.failure }
+func (e evaluationError) Error() string { return firstErrorLine(e.log) }
 
 func ask[T any](ctx context.Context, c *call, t *target, q query) (T, error) {
-	return askScript[T](ctx, c, t, queryScript, t.output, q)
+	answer, err := try[T](ctx, c, t, queryScript, t.output, q)
+	return answer, c.explain(ctx, t, err)
 }
 
-func askScript[T any](ctx context.Context, c *call, t *target, s script, output string, q query) (answer T, err error) {
+// try leaves a failure unexplained, for callers that may get round it.
+func try[T any](ctx context.Context, c *call, t *target, s script, output string, q query) (answer T, err error) {
 	q.Host = t.host
-	r, err := c.evaluate(ctx, t, question{s, output, nixRequest(q)})
+	asked := question{s, output, nixRequest(q), q.Kind == "hosts"}
+	r, err := c.evaluate(ctx, t, asked)
 	c.account(r.Argv, r.printed)
 	if err != nil {
 		return answer, err
@@ -89,7 +94,7 @@ func askScript[T any](ctx context.Context, c *call, t *target, s script, output 
 	c.Cached, c.Warnings = r.recalled, mergeWarnings(c.Warnings, r.Warnings)
 	t.staleLock = t.staleLock || slices.ContainsFunc(r.Warnings, isStaleLockWarning)
 	if r.Answer == nil {
-		return answer, evaluationError{c.diagnose(ctx, t, r.log), r.log}
+		return answer, evaluationError{asked, r}
 	}
 	if err := json.Unmarshal(r.Answer, &answer); err != nil {
 		return answer, fmt.Errorf("reading Nix's answer: %w", err)
@@ -97,30 +102,48 @@ func askScript[T any](ctx context.Context, c *call, t *target, s script, output 
 	return answer, nil
 }
 
+func (c *call) explain(ctx context.Context, t *target, err error) error {
+	var failed evaluationError
+	if !errors.As(err, &failed) {
+		return err
+	}
+	// Nix 2.34 repeats an error as it first met it, whoever asked then.
+	if failed.afterValues {
+		afresh, err := c.evaluateOnce(ctx, t.flake, failed.question, c.progress)
+		if c.account(afresh.Argv, afresh.printed); err != nil {
+			return err
+		}
+		if afresh.Answer == nil {
+			failed.reply = afresh
+		}
+	}
+	return c.diagnose(ctx, t, failed.log)
+}
+
 // askAroundErrors repeats a question without each child whose error Nix cannot
-// catch. It returns the first error when that belongs to no child.
+// catch. It explains the first error when that belongs to no child.
 func askAroundErrors[T any](ctx context.Context, c *call, t *target, s script, q query) (T, error) {
 	q.User, q.Room = c.user, maxValueBytes
-	answer, firstErr := askScript[T](ctx, c, t, s, t.output, q)
+	answer, firstErr := try[T](ctx, c, t, s, t.output, q)
 	var failed evaluationError
 	for err := firstErr; errors.As(err, &failed) && q.Room >= 0; {
 		if q.Trace {
 			child, found := lastChildRead(failed.log)
 			if !found {
-				return answer, firstErr
+				break
 			}
 			if q.Skip = append(q.Skip, child); len(q.Skip) > maxSkipped {
 				q.Room = -1 // settle for the names
 			}
 		} else if !strings.Contains(failed.log, "tryEval") && strings.Contains(failed.log, "… while calling the '") {
-			return answer, firstErr // this Nix traces builtins, and no child was being tried
+			break // this Nix traces builtins, and no child was being tried
 		}
 		q.Trace = true
-		if answer, err = askScript[T](ctx, c, t, s, t.output, q); !errors.As(err, &failed) {
+		if answer, err = try[T](ctx, c, t, s, t.output, q); !errors.As(err, &failed) {
 			return answer, err
 		}
 	}
-	return answer, firstErr
+	return answer, c.explain(ctx, t, firstErr)
 }
 
 func lastChildRead(log string) (child attrPath, found bool) {
@@ -132,7 +155,7 @@ func (c *call) listHosts(ctx context.Context, t *target) ([]string, error) {
 	unnamed := *t
 	unnamed.host = ""
 	side := c.aside()
-	hosts, err := ask[[]string](ctx, side, &unnamed, query{Kind: "hosts"})
+	hosts, err := try[[]string](ctx, side, &unnamed, queryScript, t.output, query{Kind: "hosts"})
 	c.Warnings, t.staleLock = mergeWarnings(c.Warnings, side.Warnings), unnamed.staleLock
 	if lacksOutput(err, t.output) {
 		return nil, nil
@@ -140,7 +163,7 @@ func (c *call) listHosts(ctx context.Context, t *target) ([]string, error) {
 	if err != nil {
 		c.account(side.Command, side.rawBytes)
 	}
-	return hosts, err
+	return hosts, c.explain(ctx, t, err)
 }
 
 // lacksOutput knows how `nix eval` and the repl each say so.

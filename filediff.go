@@ -84,6 +84,25 @@ func (a *app) changedFiles(p *platform, old, next string) map[string]changeKind 
 	return trees.changes
 }
 
+// programChanges shows what packages cannot: a script with no version, or a
+// package that was in the closure already.
+type programChanges struct {
+	Added   nameList `json:"added,omitzero"`
+	Removed nameList `json:"removed,omitzero"`
+}
+
+func changedPrograms(p *platform, old, next string) (changes programChanges) {
+	before := treeEntry{path: below(old, p.programDir), isDir: true}.names()
+	after := treeEntry{path: below(next, p.programDir), isDir: true}.names()
+	if added := without(after, before); len(added) > 0 {
+		changes.Added = nameList{len(added), fitting(added, maxFileListBytes/5)}
+	}
+	if removed := without(before, after); len(removed) > 0 {
+		changes.Removed = nameList{len(removed), fitting(removed, maxFileListBytes/5)}
+	}
+	return changes
+}
+
 // below keeps "" for what does not exist.
 func below(dir, name string) string {
 	if dir == "" {

@@ -16,6 +16,7 @@ import (
 const (
 	unitsWithLogTail = 5
 	journalLines     = 20
+	crashLoopWindow  = 30 * time.Second
 	probeTimeout     = 30 * time.Second
 )
 
@@ -45,6 +46,7 @@ type failedUnit struct {
 type unitState struct {
 	active, sub, result string
 	restarts            int
+	started             time.Time
 }
 
 // failing includes the pause in a crash loop, which `systemctl --failed` omits.
@@ -52,7 +54,13 @@ func (u unitState) failing() bool {
 	return u.active == "failed" || strings.HasPrefix(u.sub, "auto-restart") && u.result != "success"
 }
 
+// justRestarted is how a crash loop looks between its pauses.
+func (u unitState) justRestarted(now time.Time) bool {
+	return u.restarts > 0 && now.Sub(u.started) < crashLoopWindow
+}
+
 type unitProbe struct {
+	at       time.Time
 	units    map[string]unitState
 	failures map[string]error // by manager
 }
@@ -60,10 +68,10 @@ type unitProbe struct {
 func (a *app) probeUnits(managers []unitManager) unitProbe {
 	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	defer cancel()
-	probe := unitProbe{map[string]unitState{}, map[string]error{}}
+	probe := unitProbe{a.now(), map[string]unitState{}, map[string]error{}}
 	for _, manager := range managers {
-		listing, err := a.output(ctx, slices.Concat([]string{"systemctl"}, manager.flags,
-			[]string{"show", "--property=Id,ActiveState,SubState,Result,NRestarts", "*"})...)
+		listing, err := a.outputOf(ctx, command{env: environment{"TZ=UTC"}, argv: slices.Concat([]string{"systemctl"}, manager.flags,
+			[]string{"show", "--property=Id,ActiveState,SubState,Result,NRestarts,ExecMainStartTimestamp", "*"})})
 		units := parseUnitStates(listing, manager.prefix)
 		if err == nil && len(units) == 0 {
 			err = fmt.Errorf("systemctl listed no units")
@@ -80,8 +88,9 @@ func parseUnitStates(listing, prefix string) map[string]unitState {
 	for block := range strings.SplitSeq(listing, "\n\n") {
 		properties := environment(splitLines(block))
 		restarts, _ := strconv.Atoi(properties.get("NRestarts"))
+		started, _ := time.Parse("Mon 2006-01-02 15:04:05 MST", properties.get("ExecMainStartTimestamp"))
 		if name := properties.get("Id"); name != "" {
-			units[prefix+name] = unitState{properties.get("ActiveState"), properties.get("SubState"), properties.get("Result"), restarts}
+			units[prefix+name] = unitState{properties.get("ActiveState"), properties.get("SubState"), properties.get("Result"), restarts, started}
 		}
 	}
 	return units
@@ -89,18 +98,17 @@ func parseUnitStates(listing, prefix string) map[string]unitState {
 
 // watchHealth returns no health when the platform's main manager cannot be
 // asked and the log names no failure.
-func (a *app) watchHealth(p *platform, before unitProbe, log string, unitFilesChanged bool) (h *health, note string) {
+func (a *app) watchHealth(p *platform, before unitProbe, known []string, log string, unitFilesChanged bool) (h *health, note string) {
 	if len(p.managers) == 0 {
 		return nil, p.healthNote
 	}
-	touched := parseUnitChanges(log).all()
 	first := a.probeUnits(p.managers)
 	last := first
-	if (len(touched) > 0 || unitFilesChanged) && a.healthSettle > 0 && len(first.units) > 0 {
+	if (len(parseUnitChanges(log).all()) > 0 || unitFilesChanged) && a.healthSettle > 0 && len(first.units) > 0 {
 		time.Sleep(a.healthSettle)
 		last = a.probeUnits(p.managers)
 	}
-	h = judgeHealth(before.units, first.units, last.units, touched, unitsReportedFailing(log))
+	h = judgeHealth(before, first.units, last.units, log, known)
 	for i := range h.NewlyFailed[:min(len(h.NewlyFailed), unitsWithLogTail)] {
 		h.NewlyFailed[i].LogTail = a.journalTail(h.NewlyFailed[i].Unit)
 	}
@@ -119,23 +127,23 @@ func (a *app) watchHealth(p *platform, before unitProbe, log string, unitFilesCh
 }
 
 // judgeHealth compares the units before an activation with those at the start
-// and the end of the watch that follows it.
-func judgeHealth(before, first, last map[string]unitState, touched, reported []string) *health {
+// and the end of the watch that follows it. known failed in the last activation.
+func judgeHealth(before unitProbe, first, last map[string]unitState, log string, known []string) *health {
 	h := &health{NewlyFailed: []failedUnit{}, Resolved: []string{}, StillFailed: []string{}}
-	names := slices.Concat(slices.Collect(maps.Keys(before)), slices.Collect(maps.Keys(last)), reported)
+	touched, reported := parseUnitChanges(log).all(), unitsReportedFailing(log)
+	names := slices.Concat(slices.Collect(maps.Keys(before.units)), slices.Collect(maps.Keys(last)), reported)
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		looping := last[name].restarts > first[name].restarts
-		failing := looping || last[name].failing() || slices.Contains(reported, name)
-		wasTouched := slices.Contains(touched, name)
-		// A crash loop is mostly seen running, so its past restarts speak for it.
-		failedBefore := before[name].failing() || failing && before[name].restarts > 0 && !wasTouched
+		seenFailing := last[name].failing() || last[name].restarts > first[name].restarts
+		failing := seenFailing || slices.Contains(reported, name)
+		failedBefore := before.units[name].failing() || failing && before.units[name].justRestarted(before.at) ||
+			failing && !seenFailing && slices.Contains(known, name) // no probe sees what only a log reports
 		switch {
 		case failing && failedBefore:
 			h.StillFailed = append(h.StillFailed, name)
 		case failing:
 			h.NewlyFailed = append(h.NewlyFailed, failedUnit{Unit: name})
-		case failedBefore && (last[name].active == "active" || wasTouched):
+		case failedBefore && (last[name].active == "active" || slices.Contains(touched, name)):
 			h.Resolved = append(h.Resolved, name)
 		case failedBefore:
 			h.Cleared = append(h.Cleared, name)

@@ -10,11 +10,9 @@ import (
 	"strings"
 )
 
-var (
-	// Nix 2.8, 2.26 and 2.34 in turn.
-	invisibleFile = regexp.MustCompile(`(?:getting status of|opening file) '(.+?)': No such file|path '(.+?)' does not exist|Path '(.+?)' in the repository .* is not tracked`)
-	foreignOwner  = regexp.MustCompile(`(?:repository path|dubious ownership in repository at) ['"](.+?)/?['"]`)
-)
+var foreignOwner = regexp.MustCompile(`(?:repository path|dubious ownership in repository at) ['"](.+?)/?['"]`)
+
+const hintUnfree = `If the user accepts its licence, set nixpkgs.config.allowUnfreePredicate = pkg: builtins.elem (lib.getName pkg) [ "$1" ]; or add it to the existing list.`
 
 // traps may use their pattern's groups in the hint.
 var traps = []struct {
@@ -25,8 +23,9 @@ var traps = []struct {
 		"The disk is full. `nix-collect-garbage` frees space and keeps every generation; ask the user before deleting any."},
 	{regexp.MustCompile(`specified:\s+\S+\s+got:\s+(\S+)`),
 		"If the source was meant to change, replace the specified hash with $1."},
-	{regexp.MustCompile(`(?:‘|package ')([^’'\s]+?)(?:-\d[^’'\s]*)?[’'].* has an unfree license`),
-		`If the user accepts its licence, set nixpkgs.config.allowUnfreePredicate = pkg: builtins.elem (lib.getName pkg) [ "$1" ]; or add it to the existing list.`},
+	// nixpkgs' own advice has the name that lib.getName gives, which may lack a prefix.
+	{regexp.MustCompile(`(?s)has an unfree license.*lib\.getName pkg\) \[\s*"([^"]+)"`), hintUnfree},
+	{regexp.MustCompile(`(?:‘|package ')([^’'\s]+?)(?:-\d[^’'\s]*)?[’'].* has an unfree license`), hintUnfree},
 	{regexp.MustCompile(`(?:‘|package ')([^’'\s]+)[’'].* is marked as insecure`),
 		`Prefer another version. If the user accepts the risk, add "$1" to nixpkgs.config.permittedInsecurePackages.`},
 	{regexp.MustCompile(`in pure eval(uation)? mode|use '?--impure|attribute '(currentSystem|currentTime)' missing`),
@@ -62,6 +61,8 @@ func (a *app) hintFor(ctx context.Context, sources *sourceMap, log string, faile
 		return "Mend what first_error names, then call again."
 	case !detail.own:
 		return "The error shows in a file that is not the user's. Look at how the configuration uses it."
+	case detail.Line == 0:
+		return "Mend it in error_detail.file, then call again."
 	case detail.Line == 1 && detail.Column == 1 && strings.HasPrefix(message, "syntax error"):
 		content, _ := os.ReadFile(detail.File)
 		if _, err := parseNix(string(content)); err != nil {
@@ -82,16 +83,16 @@ func (a *app) gitHint(ctx context.Context, sources *sourceMap, message, log stri
 			shellLine("git", "config", "--global", "--add", "safe.directory", owner[1])
 	}
 	flake := sources.flake
-	var file string
-	if match := invisibleFile.FindStringSubmatch(message); match != nil {
-		file = match[1] + match[2]
-		if root := sourceCopy.FindString(file); root != "" || file == "" {
-			file = filepath.Join(flake.root, file[len(root):]+match[3])
-		}
-	} else if strings.Contains(message, "does not contain a '") {
+	file := sources.unreadableFileIn(message)
+	if strings.Contains(message, "does not contain a '") {
 		file = filepath.Join(flake.dir, "flake.nix")
 	}
-	if !flake.inGit || !within(flake.root, file) || !exists(file) {
+	switch {
+	case !flake.isWorkingTree() || file == "" || !within(flake.root, file):
+		return ""
+	case !exists(file):
+		return "There is no " + file + ". Create it and `git add` it, or mend the path."
+	case !flake.inGit:
 		return ""
 	}
 	name := strings.TrimPrefix(file, flake.root+"/")

@@ -89,7 +89,7 @@ func FuzzParseNix(f *testing.F) {
 				t.Errorf("the span %v does not nest", n.span)
 			}
 		})
-		nixFiles{"f": {"f", source, root}}.findBindings("f", attrPath{"a", "b"}).sitesFor(plainPriority, []byte("1"))
+		nixFiles{"f": {"f", source, root}}.findBindings("f", attrPath{"a", "b"}, nil).sitesFor(plainPriority, []byte("1"))
 	})
 }
 
@@ -109,6 +109,12 @@ func TestBindingLines(t *testing.T) {
 		"{\nc = 1; # here\n}",
 		"{ specialisation.x.configuration.a.b.c = 1;\na.b.c = 1; # here\n}",
 		"{\r\n\t# a.b.c = 1;\r\n\tx = \"a.b.c = 1;\";\r\n\ta.b.c = 1; # here\r\n}",
+		"{ a.${x}.c = y;\na.b.c = z; # here\n}",
+		"{ nixosConfigurations = { other = system { modules = [ { a.b.c = x; } ]; };\nbox = host [ { a.b.c = y; } ]; # here\n}; }",
+		"let set = v: {\na.b.c = v; # here\n}; in mkMerge [ (set 1) (mkIf false { a.b.c = x; }) ]",
+		"let base = { c = x; }; over = v: {\nc = v; # here\n}; in { a.b = base // over 1; }",
+		"{ imports = [ (helpers.make 1) ]; b.c = x; }",
+		"{ a.b = { c = x; } // helpers.make 1; }",
 		"{ config = if x then { a.b.c = y; } else { a.b.c = z; }; }",
 		"{ config = mkMerge [ (mkIf x { a.b.c = 1; }) (mkIf y { a.b.c = 1; }) ]; }",
 		"{ config = mkMerge [ (mkIf x { a.b.c = y; }) (helper z) ]; }",
@@ -117,7 +123,7 @@ func TestBindingLines(t *testing.T) {
 		"{ a.b.c = 2; }",
 		"let x = x; in { a = x; }",
 	} {
-		sites := nixFiles{"f": {"f", source, must(parseNix(source))}}.findBindings("f", attrPath{"a", "b", "c"}).sitesFor(plainPriority, []byte("1"))
+		sites := nixFiles{"f": {"f", source, must(parseNix(source))}}.findBindings("f", attrPath{"a", "b", "c"}, attrPath{"nixosConfigurations", "box"}).sitesFor(plainPriority, []byte("1"))
 		got, want := 0, 0
 		if len(sites) == 1 {
 			got = sites[0].position().line

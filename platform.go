@@ -41,6 +41,7 @@ type platform struct {
 	rollbackSteps func(profile string, to generation, specialisation string) [][]string
 
 	// Judging the result.
+	programDir string // the part of a closure that is on PATH
 	fileTree   string // the part of a closure that is installed
 	filePrefix string // and where
 	managers   []unitManager
@@ -63,7 +64,7 @@ var platforms = []*platform{
 				{filepath.Join(specialised(profile, specialisation), "bin/switch-to-configuration"), "switch"},
 			}
 		},
-		fileTree: "etc", filePrefix: "/etc/", managers: []unitManager{systemManager, userManager},
+		programDir: "sw/bin", fileTree: "etc", filePrefix: "/etc/", managers: []unitManager{systemManager, userManager},
 	},
 	{
 		mode: modeHomeManager, output: "homeConfigurations", closure: attrPath{"activationPackage"},
@@ -79,7 +80,7 @@ var platforms = []*platform{
 			}
 			return [][]string{selectGeneration("--profile", profile, to), activate}
 		},
-		fileTree: "home-files", filePrefix: "~/", managers: []unitManager{userManager},
+		programDir: "home-path/bin", fileTree: "home-files", filePrefix: "~/", managers: []unitManager{userManager},
 	},
 	{
 		mode: modeDarwin, output: "darwinConfigurations", closure: attrPath{"system"},
@@ -90,7 +91,7 @@ var platforms = []*platform{
 		rollbackSteps: func(_ string, to generation, _ string) [][]string {
 			return [][]string{{"darwin-rebuild", "--switch-generation", fmt.Sprint(to.ID)}}
 		},
-		fileTree: "etc", filePrefix: "/etc/", healthNote: "launchd health is not checked.",
+		programDir: "sw/bin", fileTree: "etc", filePrefix: "/etc/", healthNote: "launchd health is not checked.",
 	},
 }
 

@@ -184,6 +184,26 @@ func TestRealMachine(t *testing.T) {
 		m.whollyOn(base)
 	})
 
+	m.step(t, "an old restart is no old failure, and an old loop is", func(c *client, _ string) {
+		app := service("app", "while [ ! -e /run/current-system/etc/poison ]; do sleep 0.1; done; exit 1", "Restart=on-failure", "RestartSec=0.3")
+		m.configure(app, service("loop", "sleep 0.7; exit 1", "Restart=always", "RestartSec=0", "[Unit]", "StartLimitIntervalSec=0"))
+		c.call("switch")
+		m.as("root", "systemctl kill -s KILL app; sleep 31")
+		m.configure(app, service("loop", "sleep 0.6; exit 1", "Restart=always", "RestartSec=0", "[Unit]", "StartLimitIntervalSec=0"), `environment.etc.poison = "";`)
+		m.serve("NIX_AGENT_HEALTH_SETTLE=").call("switch").expect("status=degraded",
+			"summary.health.newly_failed.0.unit=app.service", `summary.health.still_failed=["loop.service"]`)
+	})
+
+	m.step(t, "activation outlasts the host's own unit", func(c *client, base string) {
+		m.configure(waitingActivation, `environment.etc.round = "unit";`)
+		m.as("alice", "systemd-run --user --quiet --unit=host --setenv=NIX_AGENT_HEALTH_SETTLE=0 nix-agent switch")
+		eventually(m.t, "it activates", func() bool {
+			return strings.Contains(m.as("alice", "cat .local/state/nix-agent/activation-nixos.log || true"), "waiting")
+		})
+		m.as("alice", "systemctl --user stop host; touch /tmp/go-on")
+		m.settled().expect("last_activation.status=ok", "last_activation.rollback_generation="+base)
+	})
+
 	m.step(t, "an inhibitor points to boot", func(c *client, base string) {
 		m.configure(`system.switchInhibitor = "broker";`)
 		for range 2 {
@@ -192,7 +212,7 @@ func TestRealMachine(t *testing.T) {
 		next := c.call("switch", "boot=true").expect("status=ok", "running="+base, "reboot_required=true", "summary.health=").get("current_generation")
 		equal(m.t, "running system and boot entry", []string{m.running(), m.resolve("/boot/default")}, []string{base, next})
 		c.call("generations", "action=rollback", "generation="+base).expect("status=ok")
-		c.call("generations", "action=rollback", "generation="+next).expect("stage=pre_switch_check", "current_generation="+base, "note~put back")
+		c.call("generations", "action=rollback", "generation="+next).expect("stage=pre_switch_check", "current_generation="+base, "note~put back", "hint~boot menu")
 		m.whollyOn(base)
 	})
 
@@ -213,6 +233,7 @@ func TestRealMachine(t *testing.T) {
 		equal(m.t, "vpn", m.as("root", "cat /run/current-system/etc/vpn"), "1")
 		m.configure()
 		c.call("switch").expect("status=ok", "note~specialisation work is gone")
+		c.call("generations", "action=rollback", "generation="+first).expect("status=ok", "specialisation=work")
 	})
 
 	m.step(t, "a running system in no generation", func(c *client, base string) {

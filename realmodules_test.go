@@ -105,7 +105,13 @@ func TestRealModulesFailures(t *testing.T) {
 		"environment.systemPackages = [ pkgs.firefx ];":                              {"first_error~'firefx' missing"},
 		"services.openssh.useDns = true;":                                            {"error_detail.assertions.0~It is always off"},
 		`assertions = [ { assertion = false; message = "Set a root password."; } ];`: {"first_error~Set a root password.", "error_detail.assertions.0=Set a root password."},
-		"imports = if config.nix.enable then [ ] else [ ];":                          {"hint~depends on itself"},
+		"imports = [ ./nothere.nix ];":                                               {"hint~There is no " + s.path("nothere.nix")},
+		"imports = [ /etc/nixos/hardware.nix ];":                                     {"hint~NIX_AGENT_IMPURE"},
+		`options.a = lib.mkEnableOption "a"; nix.enable = true;`:                     {"first_error~unsupported attribute"},
+		`environment.systemPackages = [ (pkgs // { foo = throw "Package ‘python3.12-foo-1.0’ in x has an unfree license (‘unfree’) builtins.elem (lib.getName pkg) [\n \"foo\" ]"; }).foo ];`: {`hint~[ "foo" ]`},
+		`environment.systemPackages = [ (throw "Package ‘olm-3.2.16’ in x is marked as insecure, refusing to evaluate.") ];`:                                                                  {`hint~"olm-3.2.16" to nixpkgs.config.permittedInsecurePackages`},
+		`environment.systemPackages = [ (throw "No space left on device") ];`:                                                                                                                 {"hint~disk is full"},
+		"imports = if config.nix.enable then [ ] else [ ];":                                                                                                                                   {"hint~depends on itself"},
 	} {
 		s.write("more.nix", "{ config, lib, pkgs, ... }: {\n"+line+"\n}\n")
 		result := c.call("check", "level=dry-build").expect(claims...)
@@ -116,6 +122,10 @@ func TestRealModulesFailures(t *testing.T) {
 			t.Errorf("%s: the failure takes %d bytes", line, len(result.text))
 		}
 	}
+	s.write("more.nix", "{ lib, ... }: {\nhome-manager.sharedModules = [ { programs.bash.historySize = 7; } ];\nusers.users.bob = lib.mkForce { uid = 3; };\n}")
+	c.call("locate_option", "attr=programs.bash.historySize").expect("definitions.0.file="+s.path("more.nix"), "definitions.0.line=2", "definitions.0.input=")
+	c.call("locate_option", "attr=users.users.bob.uid").expect("definitions.0.line=3", "priority=mkForce")
+	c.call("locate_option", "attr=programs.git.userName").expect("note~locate programs.git.settings.user.name")
 	s.write("more.nix", "{ services.openssh.permitRootLogin = \"no\"; }")
 	c.call("check", "level=dry-build").expect("status=ok", "warnings.0~defined in `"+s.path("more.nix")+"' has been renamed")
 	s.add("home.nix", "programs.git.enabel = true;")

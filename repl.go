@@ -29,15 +29,16 @@ var (
 )
 
 type repl struct {
-	argv    []string
-	kill    func()
-	input   *os.File
-	output  *os.File
-	lines   *bufio.Reader
-	marker  string // begins the lines that we asked for, and cannot occur otherwise
-	echoes  bool
-	scripts []string
-	opening string // what it printed while it loaded the flake
+	argv       []string
+	kill       func()
+	input      *os.File
+	output     *os.File
+	lines      *bufio.Reader
+	marker     string // begins the lines that we asked for, and cannot occur otherwise
+	echoes     bool
+	readValues bool
+	scripts    []string
+	opening    string // what it printed while it loaded the flake
 }
 
 func (a *app) startRepl(ctx context.Context, flake flakeRef) (*repl, error) {
@@ -103,7 +104,8 @@ func (r *repl) ask(ctx context.Context, q question, progress func(string)) (repl
 		r.scripts = append(r.scripts, function)
 	}
 	value, log, err := r.exchange(ctx, input, func(line string) { reportBuildLine(line, progress) })
-	answer := reply{Argv: r.argv, Warnings: parseWarnings(r.opening + log), log: log, printed: int64(len(log) + len(value)), followUp: followUp}
+	answer := reply{Argv: r.argv, Warnings: parseWarnings(r.opening + log), log: log, printed: int64(len(log) + len(value)), followUp: followUp, afterValues: r.readValues}
+	r.readValues = r.readValues || !q.shallow
 	switch {
 	case err != nil:
 		return answer, err

@@ -192,6 +192,6 @@ func TestRealNixReplWithoutEcho(t *testing.T) {
 		` "$@" 2>&1 | while IFS= read -r line; do case $line in 'nix-repl> '*) printf 'nix-repl> ' ;; *) printf '%s\n' "$line" ;; esac; done`)
 	s.add("configuration.nix", `extra.a = throw "no";`)
 	c := s.serve()
-	c.call("eval_config", "attr=time.timeZone").expect("value=UTC", "command~repl")
 	c.call("eval_config", "attr=extra.a").expect("first_error=error: no", "command~repl")
+	c.call("eval_config", "attr=time.timeZone").expect("value=UTC", "command~repl")
 }

@@ -59,7 +59,7 @@ func (c *call) findFlake(arguments targetArguments) (*target, error) {
 	if pinned, err := c.parseFlakeRef(pin); pin != "" && err == nil && pinned.sameFlake(t.flake) {
 		t.adoptPin(pinned, pinName == p.pins[0], text == pin && arguments.FlakeURI == "")
 	}
-	c.flake, c.ResolvedTarget = t.flake, t.String()
+	c.target, c.ResolvedTarget = t, t.String()
 	return t, nil
 }
 

@@ -78,9 +78,13 @@ func (a *app) run(ctx context.Context, c command) (commandResult, error) {
 
 // output is run for a command of which only the success and stdout matter.
 func (a *app) output(ctx context.Context, argv ...string) (string, error) {
-	result, err := a.run(ctx, command{argv: argv})
+	return a.outputOf(ctx, command{argv: argv})
+}
+
+func (a *app) outputOf(ctx context.Context, c command) (string, error) {
+	result, err := a.run(ctx, c)
 	if err == nil && !result.ok() {
-		err = fmt.Errorf("%s exited with %d: %s", argv[0], result.exitCode, clipEnd(firstErrorLine(result.stderr), 300))
+		err = fmt.Errorf("%s exited with %d: %s", c.argv[0], result.exitCode, clipEnd(firstErrorLine(result.stderr), 300))
 	}
 	return result.stdout, err
 }
@@ -142,12 +146,14 @@ func (a *app) runToEnd(argv []string, log *os.File) (exitCode int, err error) {
 	return cmd.ProcessState.ExitCode(), nil
 }
 
-// startSelf starts this program again in a session of its own, with files as
-// its descriptors from 3 up.
-func (a *app) startSelf(args []string, files []*os.File) (wait func() error, err error) {
-	cmd := exec.Command(a.executable, args...)
-	cmd.Env, cmd.Dir, cmd.ExtraFiles = a.env, "/", files
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+// startDetached starts a child in a session of its own, with files as its
+// descriptors from 3 up.
+func (a *app) startDetached(argv []string, files []*os.File) (wait func() error, err error) {
+	cmd, err := a.prepare(context.Background(), command{argv: argv, dir: "/"})
+	if err != nil {
+		return nil, err
+	}
+	cmd.ExtraFiles, cmd.SysProcAttr = files, &syscall.SysProcAttr{Setsid: true}
 	return cmd.Wait, cmd.Start()
 }
 

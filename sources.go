@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"io/fs"
 	"maps"
 	"net/url"
 	"os"
@@ -31,15 +32,16 @@ type place struct {
 }
 
 type sourceMap struct {
-	flake  flakeRef
-	inputs []lockedInput
-	files  nixFiles
+	flake         flakeRef
+	configuration attrPath
+	inputs        []lockedInput
+	files         nixFiles
 }
 
 type lockedInput struct{ name, narHash, rev, storePath string }
 
-func (a *app) newSourceMap(flake flakeRef) *sourceMap {
-	return &sourceMap{flake, readLockedInputs(flake, a.storeDir), nixFiles{}}
+func (a *app) newSourceMap(t *target) *sourceMap {
+	return &sourceMap{t.flake, attrPath{t.output, t.host}, readLockedInputs(t.flake, a.storeDir), nixFiles{}}
 }
 
 func (m *sourceMap) place(printed string) place {
@@ -157,7 +159,43 @@ func (m *sourceMap) definitionSites(p place, option attrPath) *bindingSearch {
 	if strings.Contains(p.File, "<unknown-file>") || strings.HasPrefix(p.File, ":anon-") {
 		p.File = below(m.flake.dir, "flake.nix")
 	}
-	return m.files.findBindings(p.File, option)
+	search := m.files.findBindings(p.File, option, m.configuration)
+	if p.lendsItsName() && len(option) > 3 {
+		for _, file := range m.ownFilesWith("sharedModules") {
+			search.inModules(file, file.moduleLists(m.configuration, "sharedModules"), option[3:])
+		}
+	}
+	return search
+}
+
+// lendsItsName is true of the file of Home Manager's that imports sharedModules.
+// Nix takes a module written inside that list for a part of it.
+func (p place) lendsItsName() bool { return !p.own && strings.HasSuffix(p.File, "/nixos/common.nix") }
+
+// ownFilesWith parses those of the user's Nix files that hold text.
+func (m *sourceMap) ownFilesWith(text string) (files []*nixFile) {
+	if !m.flake.isWorkingTree() || text == "" {
+		return nil
+	}
+	eachNixFile(m.flake.dir, func(path, content string) {
+		if strings.Contains(content, text) && m.files.open(path) != nil {
+			files = append(files, m.files.open(path))
+		}
+	})
+	return files
+}
+
+func eachNixFile(dir string, visit func(path, content string)) {
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() && path != dir && (entry.Name()[0] == '.' || entry.Name() == "node_modules") {
+			return fs.SkipDir
+		}
+		if entry.Type().IsRegular() && filepath.Ext(path) == ".nix" {
+			content, _ := os.ReadFile(path)
+			visit(path, string(content))
+		}
+		return nil
+	})
 }
 
 // at is the place of a position, which an import may have moved to another file.

@@ -106,8 +106,8 @@ func (c *call) complete(result envelope) {
 	if head.Status.isEarlyExit() && head.Status != statusActivating {
 		gathered.Command, gathered.Cached = nil, false
 	}
-	if len(gathered.Warnings) > 0 {
-		sources := c.newSourceMap(c.flake)
+	if len(gathered.Warnings) > 0 && c.target != nil {
+		sources := c.newSourceMap(c.target)
 		gathered.Warnings = slices.Clone(gathered.Warnings)
 		for i, warning := range gathered.Warnings {
 			gathered.Warnings[i] = sources.rewrite(warning)

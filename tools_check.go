@@ -88,7 +88,8 @@ func dryActivate(ctx context.Context, c *call, arguments targetArguments) (envel
 	var result commandResult
 	var refused *privilege
 	for _, argv := range spellings {
-		if result, err = c.perform(ctx, command{argv: argv}); err != nil {
+		// We cannot stop root's processes, so we wait for them and keep the lock.
+		if result, err = c.perform(context.WithoutCancel(ctx), command{argv: argv}); err != nil {
 			return nil, err
 		}
 		if refused = sudoRefusal(argv, result.stderr); refused == nil {
@@ -101,7 +102,12 @@ func dryActivate(ctx context.Context, c *call, arguments targetArguments) (envel
 	case !result.ok():
 		return nil, c.diagnose(ctx, t, result.stderr)
 	}
-	answer := &dryActivateResult{Units: parseUnitChanges(result.stderr), rebootNeed: rebootNeedOf(t.layout(c.app), built.path)}
+	links := t.layout(c.app)
+	next := keepingSpecialisation(built.path, readMachine(links).specialisation)
+	answer := &dryActivateResult{Units: parseUnitChanges(result.stderr), rebootNeed: rebootNeedOf(links, next)}
+	if next != built.path {
+		answer.Note = "The units are those for the base system. A switch would keep the running specialisation."
+	}
 	answer.Output, answer.LogTruncated = logTail(result.shown())
 	return answer, nil
 }

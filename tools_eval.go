@@ -141,7 +141,7 @@ func evalTogether(ctx context.Context, c *call, t *target, attrs []string) ([]fo
 		}
 		q.Paths = append(q.Paths, path)
 	}
-	found, err := ask[[]foundValue](ctx, c, t, q)
+	found, err := try[[]foundValue](ctx, c, t, queryScript, t.output, q)
 	if errors.As(err, &evaluationError{}) {
 		return nil, nil
 	}

@@ -72,7 +72,7 @@ func listGenerations(c *call, p *platform) *generationsResult {
 		}
 		if record.Rollback != nil {
 			back := record.Rollback.brief()
-			result.LastActivation.Rollback, result.LastActivation.Hint = &back, "Units newly failed, so it was rolled back."
+			result.LastActivation.Rollback, result.LastActivation.Hint = &back, "Units newly failed; rollback says how going back ended."
 		}
 	}
 
@@ -113,6 +113,10 @@ func rollBack(ctx context.Context, c *call, p *platform, wanted string) (envelop
 				problem = "there is no generation before the current one"
 			}
 			return activationPlan{}, fail(statusUnknownGeneration, problem, "Nothing was run. Call generations to see their ids.")
+		}
+		// Undoing a switch that dropped the running specialisation brings it back.
+		if last, err := c.readRecord(p.mode); err == nil && specialisation == "" && last.Plan.RollbackGeneration == to.Path {
+			specialisation, _ = specialisationName(to.Path, last.Before.Running)
 		}
 		return c.planRollback(p, now, *to, specialisation)
 	})

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // maxLocateBytes leaves room in 4 KB for the envelope's provenance.
@@ -55,6 +56,7 @@ type foundOption struct {
 		Type         string
 		Priority     int
 		IsDefault    bool
+		Obsolete     *string // its description
 		Absent       *miss
 		Declarations []string
 		Positions    []struct {
@@ -85,7 +87,7 @@ func locateOption(ctx context.Context, c *call, arguments locateArguments) (enve
 		return nil, found.notAnOption()
 	}
 
-	sources := c.newSourceMap(t.flake)
+	sources := c.newSourceMap(t)
 	result := found.describe(sources)
 	result.rewriting = found.rewriting(path)
 	result.fit(arguments.All, func(d []definition) { sources.addLines(d, found.Path, found.Option.Priority) })
@@ -109,7 +111,7 @@ func (f foundOption) notAnOption() *failure {
 
 func (f foundOption) describe(sources *sourceMap) *locateResult {
 	option := f.Option
-	result := &locateResult{Type: clipEnd(option.Type, 300), Definitions: []definition{}, Declarations: []string{}}
+	result := &locateResult{Type: clipEnd(option.Type, 300), Definitions: []definition{}, Declarations: []string{}, Folded: map[string]int{}}
 	if len(option.Name) < len(f.Path) {
 		result.Option = option.Name.String()
 	}
@@ -140,6 +142,12 @@ func (f foundOption) describe(sources *sourceMap) *locateResult {
 	} else {
 		result.Priority = priorityName(option.Priority)
 	}
+	if option.Obsolete != nil {
+		result.Note = "This option is obsolete."
+		if _, successor, renamed := strings.Cut(*option.Obsolete, "`"); renamed {
+			result.Note = "This is an old name: locate " + strings.TrimRight(successor, "`.") + " too."
+		}
+	}
 	return result
 }
 
@@ -167,26 +175,23 @@ func (r *locateResult) fit(all bool, addLines func([]definition)) {
 		}
 		return all || len(compactJSON(r)) <= maxLocateBytes
 	}
-	isForeign := func(d definition) bool { return !d.own && d.File != "<unknown-file>" }
-	fold := func() {
-		folded := map[string]int{}
+	fold := func(isForeign func(definition) bool) {
 		for _, d := range r.Definitions {
 			if isForeign(d) {
-				folded[cmp.Or(d.Input, "other")]++
+				r.Folded[cmp.Or(d.Input, "other")]++
 			}
 		}
-		if len(folded) > 0 {
-			r.Definitions, r.Folded = slices.DeleteFunc(r.Definitions, isForeign), folded
+		if r.Definitions = slices.DeleteFunc(r.Definitions, isForeign); len(r.Folded) > 0 {
 			r.Hint = "Pass all=true for the folded definitions."
 		}
 	}
 	// Finding lines parses files, so those that cannot be shown go first.
 	if !fits(maxValueBytes) && len(r.Definitions) > 2 {
-		fold()
+		fold(func(d definition) bool { return !d.own && !d.lendsItsName() && d.File != "<unknown-file>" })
 	}
 	addLines(r.Definitions)
 	if !fits(maxValueBytes) && len(r.Definitions) > 2 {
-		fold()
+		fold(func(d definition) bool { return !d.own && d.File != "<unknown-file>" })
 	}
 	slices.SortStableFunc(r.Definitions, func(a, b definition) int { return ownFirst(a.place, b.place) })
 	for _, room := range []int{maxValueBytes, 1024, 400, 100, 0} {
@@ -215,8 +220,8 @@ func (m *sourceMap) addLines(definitions []definition, option attrPath, priority
 				d.place = m.at(sites[0].position())
 				continue
 			}
-			for _, site := range sites {
-				if site.file.path == d.File {
+			if !search.opaque && !slices.ContainsFunc(sites, func(site bindingSite) bool { return site.file.path != d.File }) {
+				for _, site := range sites {
 					d.CandidateLines = append(d.CandidateLines, site.position().line)
 				}
 			}

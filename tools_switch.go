@@ -105,7 +105,6 @@ func (c *call) planSwitch(t *target, now machine, system string, arguments switc
 				"Nothing was activated. Switch without rollback_on_degraded.")
 		}
 		back, err := c.planRollback(t.platform, now, *running, now.specialisation)
-		back.RestoreProfile = nil // it would name the generation that we are leaving
 		plan.OnDegraded = &back
 		return plan, err
 	}

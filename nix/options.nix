@@ -36,7 +36,14 @@ let
     inherit (parent) absent;
     type = option.type or null;
     definitions = option.definitionsWithLocations or [ ];
-    priority = option.highestPrio or plainPriority;
+    # A priority on a whole submodule holds for what it sets inside.
+    priority =
+      if option.highestPrio or plainPriority != plainPriority then
+        option.highestPrio
+      else if parent.priority == defaultPriority then
+        plainPriority
+      else
+        parent.priority;
     fromDefault = option ? default && option.highestPrio or null == defaultPriority;
     meta = option.valueMeta or { };
   };
@@ -80,7 +87,7 @@ let
   isModule = type: value: type.check value && !builtins.isString value;
 
   submodule = node: type: {
-    inherit (node) path absent;
+    inherit (node) path absent priority;
     options = removeAttrs (node.meta.configuration.options or (type.merge node.path (
       map (d: { inherit (d) file value; }) (filter (d: isModule type d.value) node.definitions) ++ [ probe ]
     ))._nixAgentProbe) [ "_nixAgentProbe" ];
@@ -143,7 +150,7 @@ let
     else
       {
         inherit path;
-        inherit (node) absent;
+        inherit (node) absent priority;
         options = next;
         freeform = if node.freeform == null then null else member node.freeform name;
       };
@@ -190,5 +197,6 @@ in
     options = system.options or { };
     freeform = null;
     absent = null;
+    priority = plainPriority;
   };
 }

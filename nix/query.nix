@@ -91,6 +91,7 @@ let
         option = {
           inherit (node) priority absent;
           isDefault = node.fromDefault;
+          obsolete = if options.isObsolete option then toString (option.description or "") else null;
           name = option.loc or found.path;
           type = node.type.description or null;
           declarations = map toString (option.declarations or [ ]);
