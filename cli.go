@@ -63,7 +63,7 @@ func subcommands() []subcommand {
 		{name: workerCommand, operands: "PHASE MODE FILES", run: func(_ context.Context, a *app, line commandLine) (exitCode, error) {
 			return exitOK, a.activationWorker(line.operand(0), mode(line.operand(1)), line.operand(2))
 		}},
-	})
+	}, extras().commands)
 }
 
 func (a *app) dispatch(ctx context.Context) exitCode {
@@ -175,50 +175,13 @@ func (a *app) printHelp(s subcommand) {
 	}
 	rows = nil
 	for _, f := range s.flags {
-		rows = append(rows, []string{strings.TrimSpace("--" + f.name + " " + f.value), f.help})
+		if f.help != "" {
+			rows = append(rows, []string{strings.TrimSpace("--" + f.name + " " + f.value), f.help})
+		}
 	}
 	out.section("Flags", rows)
 	out.list("Examples", s.examples)
 	if s.name == "" {
 		out.line("\nExit codes: 0 ok, 1 failed or refused, 2 needs bootstrap, 3 degraded, 64 wrong usage.")
 	}
-}
-
-func serverCommand() subcommand {
-	return subcommand{
-		summary: "Inspect, build, diff, activate and roll back a NixOS, Home Manager or nix-darwin machine.\n" +
-			"With no command, it is an MCP server on stdin and stdout.",
-		flags: []flagSpec{{"exclude", "TOOLS", "hide these tools from the server, as a,b"}, {"version", "", "print the version"}},
-		examples: []string{
-			"nix-agent diff", "nix-agent switch --rollback-on-degraded", "nix-agent locate services.openssh.enable",
-			"nix-agent --exclude switch,generations,check",
-		},
-		run: func(ctx context.Context, a *app, line commandLine) (exitCode, error) {
-			if line.has("version") {
-				fmt.Fprintln(a.stdout, "nix-agent", version)
-				return exitOK, nil
-			}
-			tools, err := servedTools(line)
-			if err != nil {
-				return exitUsage, err
-			}
-			if isTerminal(a.stdin) {
-				fmt.Fprintln(a.stderr, "nix-agent is waiting for an MCP host on stdin. Press Ctrl-D to leave, and see nix-agent --help for its commands.")
-			}
-			a.serveMCP(ctx, tools)
-			return exitOK, nil
-		},
-	}
-}
-
-func servedTools(line commandLine) ([]tool, error) {
-	tools := coreTools()
-	names := toolNames(tools)
-	for _, name := range strings.FieldsFunc(line.flags["exclude"], func(r rune) bool { return r == ',' || r == ' ' }) {
-		if !slices.Contains(names, name) {
-			return nil, usageError(fmt.Sprintf("unknown tool %q; the tools are %s.%s", name, strings.Join(names, ", "), didYouMean(name, names)))
-		}
-		tools = slices.DeleteFunc(tools, func(t tool) bool { return t.name == name })
-	}
-	return tools, nil
 }

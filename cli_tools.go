@@ -34,7 +34,7 @@ func toolCommands() []subcommand {
 		toolCommand(evalTool(), subcommand{
 			name: "eval", operands: "ATTR...", summary: "Print the merged value of config attributes",
 			examples: []string{"nix-agent eval networking.hostName time.timeZone", `nix-agent eval 'fileSystems."/".device'`},
-		}, operandsAre("attr")),
+		}, operandMapping{names: []string{"attr"}, lastIsList: true}),
 		toolCommand(locateTool(), subcommand{
 			name: "locate", operands: "ATTR", summary: "Show the files and lines that set an option",
 			examples: []string{"nix-agent locate users.users.alice.shell"},
@@ -49,8 +49,9 @@ func toolCommands() []subcommand {
 // operandMapping names the tool arguments that a subcommand's operands fill.
 // The last takes any that are left. The other arguments become flags.
 type operandMapping struct {
-	names []string
-	fixed rawArguments
+	names      []string
+	fixed      rawArguments
+	lastIsList bool
 }
 
 func operandsAre(names ...string) operandMapping { return operandMapping{names: names} }
@@ -98,7 +99,10 @@ func (m operandMapping) fill(raw rawArguments, operands []string) error {
 			return usageError("the flake is given twice")
 		}
 		if raw[name] = compactJSON(operands[i]); i == len(m.names)-1 && len(operands) > len(m.names) {
-			raw[name] = compactJSON(operands[i:])
+			raw[name] = compactJSON(strings.Join(operands[i:], " "))
+			if m.lastIsList {
+				raw[name] = compactJSON(operands[i:])
+			}
 		}
 	}
 	for name, value := range m.fixed {

@@ -1,3 +1,5 @@
+//go:build !core
+
 // The docs and skills may name only what exists.
 
 package main
@@ -24,6 +26,13 @@ func readAll(patterns ...string) map[string]string {
 		}
 	}
 	return files
+}
+
+func everyTool() (tools []tool) {
+	for _, category := range toolCategories() {
+		tools = append(tools, category.tools...)
+	}
+	return tools
 }
 
 func matches(pattern, text string) [][]string {

@@ -40,13 +40,14 @@ func newScript(name, text string) script {
 
 // query is the request that the scripts read.
 type query struct {
-	Kind  string     `json:"kind"`
-	Host  string     `json:"host,omitempty"`
-	Paths []attrPath `json:"paths,omitempty"`
-	User  string     `json:"user,omitempty"`
-	Room  int        `json:"room,omitempty"`
-	Skip  []attrPath `json:"skip,omitempty"`
-	Trace bool       `json:"trace,omitempty"`
+	Kind  string          `json:"kind"`
+	Host  string          `json:"host,omitempty"`
+	Paths []attrPath      `json:"paths,omitempty"`
+	User  string          `json:"user,omitempty"`
+	Room  int             `json:"room,omitempty"`
+	Skip  []attrPath      `json:"skip,omitempty"`
+	Extra json.RawMessage `json:"extra,omitempty"` // for another script than query.nix
+	Trace bool            `json:"trace,omitempty"`
 }
 
 type question struct {
@@ -122,9 +123,9 @@ func (c *call) explain(ctx context.Context, t *target, err error) error {
 
 // askAroundErrors repeats a question without each child whose error Nix cannot
 // catch. It explains the first error when that belongs to no child.
-func askAroundErrors[T any](ctx context.Context, c *call, t *target, s script, q query) (T, error) {
+func askAroundErrors[T any](ctx context.Context, c *call, t *target, s script, output string, q query) (T, error) {
 	q.User, q.Room = c.user, maxValueBytes
-	answer, firstErr := try[T](ctx, c, t, s, t.output, q)
+	answer, firstErr := try[T](ctx, c, t, s, output, q)
 	var failed evaluationError
 	for err := firstErr; errors.As(err, &failed) && q.Room >= 0; {
 		if q.Trace {
@@ -139,7 +140,7 @@ func askAroundErrors[T any](ctx context.Context, c *call, t *target, s script, q
 			break // this Nix traces builtins, and no child was being tried
 		}
 		q.Trace = true
-		if answer, err = try[T](ctx, c, t, s, t.output, q); !errors.As(err, &failed) {
+		if answer, err = try[T](ctx, c, t, s, output, q); !errors.As(err, &failed) {
 			return answer, err
 		}
 	}

@@ -37,6 +37,9 @@ func TestGolden(t *testing.T) {
 	for _, file := range must(filepath.Glob("testdata/*/*/scenario")) {
 		dir := filepath.Dir(file)
 		t.Run(strings.TrimPrefix(dir, "testdata/"), func(t *testing.T) {
+			if extras().commands == nil && strings.HasPrefix(dir, "testdata/extras/") {
+				t.Skip("built without the extras")
+			}
 			t.Parallel()
 			s := newScenario(t, dir)
 			for _, line := range splitLines(string(must(os.ReadFile(file)))) {
@@ -149,7 +152,7 @@ func (s *scenario) copyFixture(name string) {
 }
 
 func (s *scenario) call(line string, shown bool, words []string) {
-	server := s.serve()
+	server := s.serve("--include", words[0])
 	result := server.call(words[0], words[1:]...)
 	server.close()
 	commands := s.newCalls()

@@ -4,12 +4,7 @@
 package main
 
 import (
-	"crypto/sha256"
-	"encoding/base64"
-	"encoding/hex"
-	"encoding/json"
 	"io/fs"
-	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -38,10 +33,8 @@ type sourceMap struct {
 	files         nixFiles
 }
 
-type lockedInput struct{ name, narHash, rev, storePath string }
-
 func (a *app) newSourceMap(t *target) *sourceMap {
-	return &sourceMap{t.flake, attrPath{t.output, t.host}, readLockedInputs(t.flake, a.storeDir), nixFiles{}}
+	return &sourceMap{t.flake, attrPath{t.output, t.host}, readLock(t.flake).inputs(a.storeDir), nixFiles{}}
 }
 
 func (m *sourceMap) place(printed string) place {
@@ -103,54 +96,6 @@ func (m *sourceMap) rewrite(text string) string {
 		return text
 	}
 	return printedPath.ReplaceAllStringFunc(text, func(path string) string { return m.place(path).File })
-}
-
-// readLockedInputs names each input by the shortest way to it from the flake.
-func readLockedInputs(flake flakeRef, storeDir string) (inputs []lockedInput) {
-	var lock struct {
-		Root  string
-		Nodes map[string]struct {
-			Inputs map[string]json.RawMessage
-			Locked struct{ NarHash, Rev string }
-		}
-	}
-	content, err := os.ReadFile(below(flake.dir, "flake.lock"))
-	if err != nil || json.Unmarshal(content, &lock) != nil {
-		return nil
-	}
-	names := map[string]string{lock.Root: ""}
-	for queue := []string{lock.Root}; len(queue) > 0; queue = queue[1:] {
-		parent := lock.Nodes[queue[0]]
-		for _, name := range slices.Sorted(maps.Keys(parent.Inputs)) {
-			var key string // a list instead follows another input
-			_ = json.Unmarshal(parent.Inputs[name], &key)
-			if _, seen := names[key]; seen || key == "" {
-				continue
-			}
-			names[key], queue = strings.TrimPrefix(names[queue[0]]+"/"+name, "/"), append(queue, key)
-			if locked := lock.Nodes[key].Locked; locked.NarHash != "" {
-				inputs = append(inputs, lockedInput{names[key], locked.NarHash, locked.Rev, sourceStorePath(storeDir, locked.NarHash)})
-			}
-		}
-	}
-	return inputs
-}
-
-// sourceStorePath is where Nix keeps a source with this hash, worked out as in
-// its manual's "Store Path Specification", so that naming it fetches nothing.
-func sourceStorePath(storeDir, narHash string) string {
-	content, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(narHash, "sha256-"))
-	full := sha256.Sum256([]byte("source:sha256:" + hex.EncodeToString(content) + ":" + storeDir + ":source"))
-	var folded [21]byte // 20, and one that the last digit reads past them
-	for i, b := range full {
-		folded[i%20] ^= b
-	}
-	var digits []byte
-	for bit := 155; bit >= 0; bit -= 5 {
-		pair := int(folded[bit/8]) | int(folded[bit/8+1])<<8
-		digits = append(digits, "0123456789abcdfghijklmnpqrsvwxyz"[pair>>(bit%8)&31])
-	}
-	return storeDir + "/" + string(digits) + "-source"
 }
 
 // definitionSites finds an option's bindings in the file that Nix named for it.

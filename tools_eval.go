@@ -90,7 +90,7 @@ func evalOne(ctx context.Context, c *call, t *target, attr string) (attrResult, 
 	if err != nil {
 		return attrResult{}, err
 	}
-	found, err := askAroundErrors[[]foundValue](ctx, c, t, queryScript, query{Kind: "values", Paths: []attrPath{path}})
+	found, err := askAroundErrors[[]foundValue](ctx, c, t, queryScript, t.output, query{Kind: "values", Paths: []attrPath{path}})
 	if err != nil {
 		return attrResult{}, err
 	}

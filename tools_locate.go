@@ -79,7 +79,7 @@ func locateOption(ctx context.Context, c *call, arguments locateArguments) (enve
 	if err != nil {
 		return nil, err
 	}
-	found, err := askAroundErrors[foundOption](ctx, c, t, queryScript, query{Kind: "option", Paths: []attrPath{path}})
+	found, err := askAroundErrors[foundOption](ctx, c, t, queryScript, t.output, query{Kind: "option", Paths: []attrPath{path}})
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ let
       };
     };
   atom = with lib.types; nullOr (oneOf [ bool int float str path ]);
-  value = with lib.types; nullOr (oneOf [ bool int float str path (attrsOf value) (listOf value) ]);
+  value = with lib.types; nullOr (oneOf [ bool int float str path (attrsOf value) (listOf value) ]) // { description = "JSON value"; };
   format = _: {
     type = value;
     lib.types = { inherit atom; };
@@ -34,6 +34,18 @@ in
   git = package "git" "2.51.0" "Distributed version control system";
   glibcLocales = package "glibc-locales" "2.42" "Locale information for the GNU C Library";
   man = package "man-db" "2.13.1" "Implementation of the standard Unix documentation system";
+  steam = lib.recursiveUpdate (package "steam" "1.0.0.85" "Digital distribution platform") {
+    meta = {
+      license = lib.licenses.unfreeRedistributable;
+      homepage = "https://store.steampowered.com/";
+      position = "${toString ./pkgs.nix}:6";
+    };
+  };
+  pythonPackages = lib.recurseIntoAttrs {
+    requests = package "requests" "2.32.5" "HTTP library for Python";
+    aborted = abort "an error that tryEval lets through";
+  };
+  removed = throw "'removed' has been removed";
   hello = package "hello" "2.12.1" "Program that produces a familiar, friendly greeting";
   ripgrep = package "ripgrep" "14.1.1" "Fast line-oriented search tool, like grep";
   zsh = package "zsh" "5.9" "The Z shell";

@@ -1,0 +1,279 @@
+//go:build !core
+
+// The search index. It is cached under the inputs' hashes; after an edit only
+// the roots that the user's files declare, and any new ones, are read again.
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// Evaluating all of nixpkgs in one process takes gigabytes, which Nix never gives back.
+	rootsInOneProcess = 4000
+	rootsForResident  = 300
+	indexedDocRunes   = 240
+	rootMark          = "\x01"
+)
+
+// discovery keeps the last index of each kind in memory.
+type discovery struct {
+	indexes sync.Map // catalogueKind to *index
+	turns   sync.Map // cache path to a channel that is held during a build
+}
+
+// index is lines: a root's key after rootMark, then its rows.
+type index struct {
+	path      string
+	sourcesID string
+	body      string
+	rows      []row
+}
+
+// row is "name, detail, description" between tabs.
+type row struct {
+	text, lower string
+	name        string // within lower, without a Home Manager prefix
+}
+
+func (r row) fields() (name, detail, description string) {
+	name, rest, _ := strings.Cut(r.text, "\t")
+	detail, description, _ = strings.Cut(rest, "\t")
+	return name, detail, description
+}
+
+// outlinedRoot and listedRow come as JSON arrays, which are smaller than objects.
+type outlinedRoot struct {
+	path  attrPath
+	files []string
+}
+
+type listedRow struct {
+	path                attrPath
+	detail, description string
+}
+
+func (r *outlinedRoot) UnmarshalJSON(data []byte) error {
+	return json.Unmarshal(data, &[]any{&r.path, &r.files})
+}
+
+func (r *listedRow) UnmarshalJSON(data []byte) error {
+	return json.Unmarshal(data, &[]any{&r.path, &r.detail, &r.description})
+}
+
+func (d *discovery) indexOf(ctx context.Context, c *call, s subject) (*index, error) {
+	name := hashName(s.flake.String(), s.from, s.host, c.user, string(s.Catalogue), s.Input, s.Module.String())
+	path := filepath.Join(c.cacheHome, "nix-agent/indexes", name, hashName(s.revision, discoveryScript.text, version))
+	sourcesID := s.sourcesID(c.impure)
+	turn, _ := d.turns.LoadOrStore(path, make(chan struct{}, 1))
+	select {
+	case turn.(chan struct{}) <- struct{}{}:
+		defer func() { <-turn.(chan struct{}) }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+
+	held, _ := d.indexes.Load(s.Catalogue)
+	known, _ := held.(*index)
+	if known == nil || known.path != path {
+		known = loadIndex(path)
+	}
+	if sourcesID == "" || known.sourcesID != sourcesID {
+		if s.staleLock || c.impure {
+			known = &index{} // inputs may have moved unseen
+		}
+		body, err := c.buildIndex(ctx, s, known.body)
+		if err != nil {
+			return nil, err
+		}
+		if s.resident != nil && s.resident.isRetired() {
+			sourcesID = "" // an edit may have come in between
+		}
+		known = newIndex(path, sourcesID, body)
+		known.save()
+	}
+	d.indexes.Store(s.Catalogue, known)
+	return known, nil
+}
+
+func newIndex(path, sourcesID, body string) *index {
+	i := &index{path, sourcesID, body, make([]row, 0, strings.Count(body, "\n"))}
+	for line := range strings.Lines(body) {
+		if !strings.HasPrefix(line, rootMark) {
+			r := row{text: line[:len(line)-1]}
+			r.lower = strings.ToLower(r.text)
+			r.name, _, _ = strings.Cut(r.lower, "\t")
+			if rest, atHome := strings.CutPrefix(r.name, "home-manager.users."); atHome {
+				_, r.name, _ = strings.Cut(rest, ".")
+			}
+			i.rows = append(i.rows, r)
+		}
+	}
+	return i
+}
+
+func checksum(text string) string { return fmt.Sprint(crc32.ChecksumIEEE([]byte(text))) }
+
+// loadIndex is empty for an entry that is missing or damaged.
+func loadIndex(path string) *index {
+	content, _ := os.ReadFile(path)
+	sum, rest, _ := strings.Cut(string(content), "\n")
+	if sum != checksum(rest) {
+		return &index{}
+	}
+	_ = os.Chtimes(filepath.Dir(path), time.Now(), time.Now()) // it is in use, so it is not pruned
+	sourcesID, body, _ := strings.Cut(rest, "\n")
+	return newIndex(path, sourcesID, body)
+}
+
+// save may fail: the index in memory still serves.
+func (i *index) save() {
+	dir := filepath.Dir(i.path)
+	_ = os.RemoveAll(dir) // it holds those of earlier inputs
+	pruneOlder(filepath.Dir(dir), time.Now().Add(-cacheLifetime))
+	_ = os.MkdirAll(dir, 0o700)
+	content := i.sourcesID + "\n" + i.body
+	_ = writeAtomically(i.path, []byte(checksum(content)+"\n"+content), 0o600)
+}
+
+func (c *call) buildIndex(ctx context.Context, s subject, earlier string) (string, error) {
+	c.progress("listing " + string(s.Catalogue) + "s")
+	side := c.aside()
+	roots, err := askAbout[[]outlinedRoot](ctx, side, s, query{Kind: "outline"})
+	if err != nil {
+		return "", err
+	}
+	rowsByKey := map[string]string{}
+	for _, section := range strings.Split(earlier, rootMark)[1:] {
+		key, rows, _ := strings.Cut(section, "\n")
+		rowsByKey[key] = rows
+	}
+	sources := c.newSourceMap(s.target)
+	keys := rootKeys(roots, sources, s.sourcesID(c.impure), s.host == "")
+	var wanted []int
+	for i, key := range keys {
+		if _, known := rowsByKey[key]; !known {
+			wanted = append(wanted, i)
+		}
+	}
+	if len(wanted) > rootsForResident && s.Catalogue == kindPackage {
+		apart := *s.target
+		apart.resident, s.target = nil, &apart
+	}
+	done, docs := 0, docComments{}
+	for some := range slices.Chunk(wanted, rootsInOneProcess) {
+		c.progress(fmt.Sprintf("indexing %ss: %d of %d", s.Catalogue, done, len(wanted)))
+		listed, err := side.listRows(ctx, s, roots, some)
+		done += len(some)
+		if err != nil {
+			return "", err
+		}
+		for i, rows := range listed {
+			var text strings.Builder
+			for _, r := range rows {
+				if s.Catalogue == kindFunction {
+					r.description = docs.above(sources.at(parsePosition(r.detail)))
+				}
+				text.WriteString(r.line())
+			}
+			rowsByKey[keys[some[i]]] = text.String()
+		}
+	}
+	var body strings.Builder
+	for _, key := range keys {
+		body.WriteString(rootMark + key + "\n" + rowsByKey[key])
+	}
+	if s.Catalogue == kindFunction {
+		return withoutReexports(body.String()) + rootMark + "builtins\n" + c.builtinRows(ctx), nil
+	}
+	return body.String(), nil
+}
+
+// listRows gives the rows of each wanted root. A root whose error Nix cannot
+// catch is read apart, and the reading goes on behind it.
+func (c *call) listRows(ctx context.Context, s subject, roots []outlinedRoot, wanted []int) (listed [][]listedRow, err error) {
+	read := func(some []int) error {
+		if len(some) == 0 {
+			return nil
+		}
+		s.Ranges = rangesOf(some)
+		q := query{Kind: "rows", User: c.user, Room: maxValueBytes, Trace: true, Extra: compactJSON(s.subjectRequest)}
+		var rows [][]listedRow
+		var err error
+		if len(some) == 1 {
+			rows, err = askAbout[[][]listedRow](ctx, c, s, q)
+		} else {
+			rows, err = try[[][]listedRow](ctx, c, s.target, discoveryScript, s.from, q)
+		}
+		listed = append(listed, rows...)
+		return err
+	}
+	for {
+		var failed evaluationError
+		if err := read(wanted); !errors.As(err, &failed) {
+			return listed, err
+		}
+		trail, _ := lastChildRead(failed.log)
+		at := slices.IndexFunc(wanted, func(i int) bool { return slices.Equal(roots[i].path, trail[:min(len(trail), len(roots[i].path))]) })
+		if at < 0 {
+			return nil, c.explain(ctx, s.target, failed)
+		}
+		if err := errors.Join(read(wanted[:at]), read(wanted[at:at+1])); err != nil {
+			return nil, c.explain(ctx, s.target, err)
+		}
+		wanted = wanted[at+1:]
+	}
+}
+
+// rootKeys change for a root whose rows may have. Those of an input hold for as
+// long as the lock does.
+func rootKeys(roots []outlinedRoot, sources *sourceMap, sourcesID string, allOwn bool) (keys []string) {
+	if sourcesID == "" {
+		sourcesID = time.Now().String()
+	}
+	places := map[string]place{}
+	for _, root := range roots {
+		parts := []string{root.path.String()}
+		for _, file := range root.files {
+			if _, known := places[file]; !known {
+				places[file] = sources.place(file)
+			}
+			if parts = append(parts, places[file].File); allOwn || places[file].own || file == "<unknown-file>" {
+				parts = append(parts, sourcesID)
+			}
+		}
+		keys = append(keys, hashName(parts...)[:12])
+	}
+	return keys
+}
+
+// rangesOf packs rising numbers into half-open ranges.
+func rangesOf(numbers []int) (ranges [][2]int) {
+	for _, n := range numbers {
+		if last := len(ranges) - 1; last >= 0 && ranges[last][1] == n {
+			ranges[last][1]++
+		} else {
+			ranges = append(ranges, [2]int{n, n + 1})
+		}
+	}
+	return ranges
+}
+
+func (r listedRow) line() string {
+	oneLine := func(text string) string {
+		return strings.Join(strings.FieldsFunc(plainText(text), func(r rune) bool { return r <= ' ' }), " ")
+	}
+	summary, _, _ := strings.Cut(strings.TrimSpace(r.description), "\n\n")
+	return oneLine(barePlaceholders.Replace(r.path.String())) + "\t" + oneLine(r.detail) + "\t" + clipEnd(oneLine(summary), indexedDocRunes) + "\n"
+}

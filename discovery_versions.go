@@ -1,0 +1,121 @@
+//go:build !core
+
+// A package's versions across nixpkgs' history, which no flake holds. This is
+// discovery's one network call, and it sends the package's name alone.
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+const (
+	statusOffline status = "offline"
+
+	defaultVersionsURL = "https://search.devbox.sh"
+	versionsTimeout    = 15 * time.Second
+	versionsLifetime   = time.Hour
+	maxVersionsBytes   = 16 << 20
+)
+
+type versionHit struct {
+	Version string `json:"version"`
+	Commit  string `json:"commit"`
+	Date    string `json:"date,omitempty"`
+	Attr    string `json:"attr,omitempty"` // where it is not the package's name
+}
+
+type release struct {
+	Version     string `json:"version"`
+	CommitHash  string `json:"commit_hash"`
+	LastUpdated int64  `json:"last_updated"`
+	Systems     map[string]struct {
+		AttrPaths []string `json:"attr_paths"`
+	} `json:"systems"`
+}
+
+func (c *call) packageVersions(ctx context.Context, name string) (envelope, error) {
+	address := strings.TrimSuffix(cmp.Or(c.env.get("NIX_AGENT_VERSIONS_URL"), defaultVersionsURL), "/") + "/v1/pkg?name=" + url.QueryEscape(name)
+	dir := filepath.Join(c.cacheHome, "nix-agent/versions")
+	pruneOlder(dir, time.Now().Add(-versionsLifetime))
+	cached := filepath.Join(dir, hashName(address))
+	var releases []release
+	if content, _ := os.ReadFile(cached); json.Unmarshal(content, &releases) != nil {
+		var err error
+		if releases, err = fetchReleases(ctx, address, min(versionsTimeout, c.commandTimeout)); err != nil {
+			return nil, cmp.Or(ctx.Err(), err)
+		}
+		_ = os.MkdirAll(dir, 0o700)
+		_ = writeAtomically(cached, compactJSON(releases), 0o600)
+	}
+	if len(releases) == 0 {
+		return nil, notFound(kindPackage, name, nil)
+	}
+	result := &infoResult{Name: name}
+	for _, r := range releases {
+		hit := versionHit{Version: plainText(r.Version), Commit: plainText(r.CommitHash)}
+		if r.LastUpdated > 0 {
+			hit.Date = time.Unix(r.LastUpdated, 0).UTC().Format(time.DateOnly)
+		}
+		if attrs := r.Systems[c.nixSystem()].AttrPaths; len(attrs) > 0 && attrs[0] != name {
+			hit.Attr = plainText(attrs[0])
+		}
+		result.Versions = append(result.Versions, hit)
+	}
+	if result.Versions = fitting(result.Versions, maxSearchBytes); len(result.Versions) < len(releases) {
+		result.Note = fmt.Sprintf("These are the newest of %d.", len(releases))
+	}
+	return result, nil
+}
+
+func fetchReleases(ctx context.Context, address string, timeout time.Duration) (releases []release, err error) {
+	response, body, err := fetch(ctx, timeout, maxVersionsBytes, http.MethodGet, address, nil, nil)
+	switch {
+	case response == nil:
+		return nil, fail(statusOffline, err.Error(), "Versions need the network. Kind package gives the locked version offline.")
+	case response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusBadRequest:
+		return []release{}, nil
+	case err == nil && response.StatusCode != http.StatusOK:
+		err = fmt.Errorf("status %s", response.Status)
+	case err == nil:
+		err = json.Unmarshal(body, &releases)
+	}
+	if err != nil {
+		return nil, fail(statusFailed, "the versions service gave no list: "+err.Error(), "Try again later.")
+	}
+	return releases, nil
+}
+
+// fetch is the extras' one HTTP request. Without a response, none came whole in time.
+func fetch(ctx context.Context, timeout time.Duration, limit int64, method, address string, header http.Header, content io.Reader) (*http.Response, []byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, address, content)
+	if err != nil {
+		return nil, nil, err
+	}
+	if header != nil {
+		request.Header = header
+	}
+	response, err := (&http.Client{Timeout: timeout}).Do(request)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, limit+1))
+	if err != nil {
+		return nil, nil, err
+	}
+	if int64(len(body)) > limit {
+		return response, nil, fmt.Errorf("the reply is larger than %d MiB", limit>>20)
+	}
+	return response, body, nil
+}

@@ -1,0 +1,5 @@
+//go:build core
+
+package main
+
+func extras() extension { return extension{} }
