@@ -21,6 +21,9 @@ type oneOrMany struct {
 	many   bool
 }
 
+// verbatim is a string for which "null" is text, and no host's way of leaving it out.
+type verbatim string
+
 type parameter struct {
 	name     string
 	required bool
@@ -101,7 +104,7 @@ func decodeArgument(raw json.RawMessage, into any) (expected string) {
 	// Hosts send numbers, booleans and lists inside strings, so each is read from its text.
 	text := string(raw)
 	isString := json.Unmarshal(raw, &text) == nil
-	if text == "" || text == "null" {
+	if _, isText := into.(*verbatim); text == "" || text == "null" && !(isText && isString) {
 		return ""
 	}
 	var err error

@@ -71,6 +71,7 @@ type bindingSearch struct {
 	option  attrPath
 	sites   []bindingSite
 	visited map[visit]bool
+	literal bool // for editing: every binding in the file itself, and none that a helper makes
 	opaque  bool // the option may also come from something that cannot be read
 }
 
@@ -187,7 +188,8 @@ func (s *bindingSearch) giveUp(d descent) {
 func (s *bindingSearch) descendCall(call *node, d descent) {
 	name, arguments := call.callee(), call.children[1:]
 	switch {
-	case name == "mkIf" && arguments[0].kind == nodeName && arguments[0].text == "false":
+	case s.literal && !d.unwrap(call) && name != "mkMerge" && name != "recursiveUpdate":
+	case !s.literal && name == "mkIf" && arguments[0].kind == nodeName && arguments[0].text == "false":
 	case d.unwrap(call) || name == "mkMerge":
 		s.descend(call.last(), d)
 	case name == "recursiveUpdate":

@@ -94,12 +94,12 @@ func (p printer) table(indent string, rows [][]string) {
 }
 
 // liveProgress keeps one line up to date on a terminal, and otherwise prints a
-// line for each step, unless a program is reading.
+// line for each step, unless a program is reading. A message that ends its line stays.
 func (a *app) liveProgress(forProgram bool) (report func(string), clear func()) {
 	if !a.canDraw(a.stderr) {
 		return func(message string) {
 			if !forProgram {
-				fmt.Fprintln(a.stderr, message)
+				fmt.Fprintln(a.stderr, strings.TrimSuffix(message, "\n"))
 			}
 		}, func() {}
 	}
@@ -110,7 +110,9 @@ func (a *app) liveProgress(forProgram bool) (report func(string), clear func()) 
 	report = func(message string) {
 		mutex.Lock()
 		defer mutex.Unlock()
-		if message != "" {
+		if strings.HasSuffix(message, "\n") {
+			fmt.Fprint(out, eraseLine, message)
+		} else if message != "" {
 			last = message
 		}
 		if last != "" {

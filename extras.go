@@ -5,10 +5,12 @@
 
 package main
 
+import "slices"
+
 func extras() extension {
-	d := &discovery{}
+	d, edit := &discovery{}, editTool()
 	return extension{
-		categories: []toolCategory{{name: "discovery", tools: d.tools()}},
-		commands:   d.commands(),
+		categories: []toolCategory{{name: "discovery", tools: d.tools()}, {name: "edit", tools: []tool{edit}}},
+		commands:   slices.Concat(d.commands(), []subcommand{editCommand(edit)}, d.evolveCommands()),
 	}
 }

@@ -31,7 +31,7 @@ func bootMachine(t *testing.T) *realMachine {
 	m.sandbox = &sandbox{t: t, root: root, home: root + "/home/alice", flake: root + "/home/alice/nixos"}
 	succeed(t, os.CopyFS(m.flake, os.DirFS("testdata/flake")))
 	succeed(t, os.CopyFS(root+"/opt/standins", os.DirFS("fakebin/standins")))
-	succeed(t, exec.Command("cp", builtBinary(), root+"/usr/local/bin/").Run())
+	m.copyIn(builtBinary(), "nix-agent")
 	// As on NixOS, PATH leads through links to store-like folders, where nix-env is a link to nix.
 	m.as("root", `mkdir -p /opt/nix/bin /opt/rebuild/bin /boot
 		cp /usr/bin/nix /opt/nix/bin/; ln -s nix /opt/nix/bin/nix-env; cp /opt/standins/nixos-rebuild /opt/rebuild/bin/
@@ -40,6 +40,10 @@ func bootMachine(t *testing.T) *realMachine {
 	m.as("alice", `git config --global user.name test; git config --global user.email test@example.invalid
 		cd nixos; git init -q; git add .; git commit -qm first`)
 	return m
+}
+
+func (m *realMachine) copyIn(program, name string) {
+	succeed(m.t, exec.Command("install", "-m755", program, m.root+"/usr/local/bin/"+name).Run())
 }
 
 // allowAsBefore installs rules of the kind that users already have.
@@ -285,10 +289,10 @@ func TestRealMachine(t *testing.T) {
 		})
 	}
 
-	m.step(t, "killed at random moments", func(c *client, old string) {
+	m.step(t, "killed at random moments", func(c *client, _ string) {
 		m.configure(service("web", "sleep 100d"))
 		started := time.Now()
-		old = c.call("switch").get("current_generation")
+		old := c.call("switch").get("current_generation")
 		length, random, ends := time.Since(started), rand.New(rand.NewPCG(20, 27)), map[bool]int{}
 		for round := range 20 {
 			m.configure(service("web", fmt.Sprintf("sleep %dd", round+1)))

@@ -157,6 +157,14 @@ func (t *target) unknownHost(hosts []string, problem string) *failure {
 
 // resolveForActivation applies the guards before anything is evaluated.
 func (c *call) resolveForActivation(ctx context.Context, arguments targetArguments) (*target, error) {
+	t, err := c.activationTarget(arguments)
+	if err != nil {
+		return nil, err
+	}
+	return t, c.confirmHost(ctx, t)
+}
+
+func (c *call) activationTarget(arguments targetArguments) (*target, error) {
 	p, err := c.platformFor(arguments.Mode)
 	if err != nil {
 		return nil, err
@@ -181,19 +189,19 @@ func (c *call) resolveForActivation(ctx context.Context, arguments targetArgumen
 		locked.Pin = pin
 		return nil, locked
 	}
-	if err := c.chooseHost(ctx, t); err != nil {
-		return nil, err
-	}
-	if t.splitsAtDots && strings.Contains(t.host, ".") || strings.ContainsAny(t.host, `"#`) {
-		return nil, fail(statusNotApplicable, fmt.Sprintf("%s cannot name the configuration %q", t.switcher, t.host),
-			"Rename it in flake.nix, with letters, digits and dashes alone.")
-	}
-	return t, c.confirmGuess(ctx, t)
+	return t, nil
 }
 
-// confirmGuess accepts a guessed configuration only when it says itself that
-// it is for this machine.
-func (c *call) confirmGuess(ctx context.Context, t *target) error {
+// confirmHost accepts a guessed configuration only when it says itself that it
+// is for this machine.
+func (c *call) confirmHost(ctx context.Context, t *target) error {
+	if err := c.chooseHost(ctx, t); err != nil {
+		return err
+	}
+	if t.splitsAtDots && strings.Contains(t.host, ".") || strings.ContainsAny(t.host, `"#`) {
+		return fail(statusNotApplicable, fmt.Sprintf("%s cannot name the configuration %q", t.switcher, t.host),
+			"Rename it in flake.nix, with letters, digits and dashes alone.")
+	}
 	if !t.guessed {
 		return nil
 	}

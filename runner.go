@@ -26,11 +26,12 @@ const (
 var errTimeout = errors.New("timed out")
 
 type command struct {
-	argv   []string
-	dir    string
-	env    environment // added to the children's usual environment
-	stdin  string
-	onLine func(string) // sees each line of stderr as it comes
+	argv       []string
+	dir        string
+	env        environment // added to the children's usual environment
+	stdin      string
+	outlivesUs bool         // it finishes even if we are killed
+	onLine     func(string) // sees each line of stderr as it comes
 }
 
 type commandResult struct {
@@ -167,7 +168,9 @@ func (a *app) prepare(ctx context.Context, c command) (*exec.Cmd, error) {
 	if c.stdin != "" {
 		cmd.Stdin = strings.NewReader(c.stdin)
 	}
-	cmd.SysProcAttr = childAttributes()
+	if cmd.SysProcAttr = childAttributes(); c.outlivesUs {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	cmd.WaitDelay = killGrace
 	return cmd, nil

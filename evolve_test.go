@@ -1,0 +1,342 @@
+//go:build !core
+
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+const testKey = "sk-test-0123456789"
+
+// scriptedModel answers each request with its next turn: "TOOL JSON", "say TEXT",
+// "status CODE" or "hang". It refuses what a real service would.
+type scriptedModel struct {
+	t        testing.TB
+	mutex    sync.Mutex
+	turns    []string
+	requests []string
+}
+
+func (m *scriptedModel) script(turns ...string) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	m.turns, m.requests = turns, nil
+}
+
+func (m *scriptedModel) saw() string {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	return strings.Join(m.requests, "\n")
+}
+
+func (m *scriptedModel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	var request chatRequest
+	if json.Unmarshal(body, &request) != nil {
+		return // its sender was killed
+	}
+	open := 0
+	for _, message := range request.Messages {
+		if open += len(message.ToolCalls); message.ToolCallID != "" {
+			open--
+		}
+		for _, call := range message.ToolCalls {
+			_, err := call.arguments()
+			equal(m.t, "a repeated call's arguments", err, nil)
+		}
+	}
+	equal(m.t, "path, key and open calls", fmt.Sprint(r.URL.Path, " ", r.Header.Get("Authorization"), " ", open), "/v1/chat/completions Bearer "+testKey+" 0")
+	m.mutex.Lock()
+	turn := "status 400"
+	if m.requests = append(m.requests, string(body)); len(m.turns) > 0 {
+		turn, m.turns = m.turns[0], m.turns[1:]
+	}
+	m.mutex.Unlock()
+
+	verb, rest, _ := strings.Cut(turn, " ")
+	message := chatMessage{Content: rest}
+	switch verb {
+	case "hang":
+		<-r.Context().Done()
+		return
+	case "status":
+		w.Header().Set("Retry-After", "0")
+		http.Error(w, "refused for "+testKey, positionOf([]string{"", "", rest, ""}).line)
+		return
+	case "say":
+	default:
+		message = chatMessage{ToolCalls: []toolRequest{{Function: functionCall{verb, compactJSON(rest)}}}}
+	}
+	fmt.Fprintf(w, `{"choices":[{"message":%s}],"usage":{"total_tokens":10}}`, compactJSON(message))
+}
+
+func providerSettings(base string) []string {
+	return []string{"EVOLVE_PROVIDER=vllm", "EVOLVE_MODEL=scripted", "VLLM_API_BASE=" + base, "VLLM_API_KEY=" + testKey}
+}
+
+type evolveSandbox struct {
+	*sandbox
+	model *scriptedModel
+}
+
+func newEvolveSandbox(t *testing.T) evolveSandbox {
+	s := evolveSandbox{newNixSandbox(t), &scriptedModel{t: t}}
+	service := httptest.NewServer(s.model)
+	t.Cleanup(service.Close)
+	s.env = slices.Concat(s.env, providerSettings(service.URL), []string{"NIX_AGENT_HM_FLAKE=" + s.flake})
+	s.run("switch", "--mode", "home-manager").expect("status=ok")
+	return s
+}
+
+// run gives the last envelope that a subcommand prints.
+func (s evolveSandbox) run(args ...string) answer {
+	s.t.Helper()
+	stdout, stderr, _ := s.cli(append(args, "--json")...)
+	if strings.Contains(stdout+stderr, testKey) || stdout == "" {
+		s.t.Fatalf("%v printed the key, or no envelope: %s%s", args, stdout, stderr)
+	}
+	return decodeAnswer(s.t, lastLines(stdout, 1))
+}
+
+func (s evolveSandbox) evolve(turns ...string) answer {
+	s.t.Helper()
+	s.model.script(turns...)
+	return s.run("evolve", "do", "as I say")
+}
+
+// state is all of the user's work: files, index and commit.
+func (s evolveSandbox) state() string {
+	return s.sh("git rev-parse HEAD; git ls-files --stage; find . -name .git -prune -o -type f -exec cksum {} + -o -print | sort")
+}
+
+// workInProgress leaves staged, unstaged and untracked work, some in the file that evolve edits.
+func (s evolveSandbox) workInProgress() {
+	s.write("home.nix", "# staged\n"+s.read("home.nix"))
+	s.write("staged.txt", "staged")
+	s.sh("git add .")
+	s.write("home.nix", s.read("home.nix")+"# unstaged\n")
+	s.write("notes.txt", "untracked")
+}
+
+func addPackage(name string) string {
+	return `edit_nix_file {"path":"home.nix","action":` + string(action("add", "home.packages", `["`+name+`"]`)) + `}`
+}
+
+const newModule = `edit_file {"path":"more/new.nix","replace":"_: { home.file.new = \"yes\"; }\n"}`
+const importIt = `edit_file {"path":"flake.nix","search":"./home.nix","replace":"./home.nix ./more/new.nix"}`
+
+func TestRealNixEvolveMendsWhatItBroke(t *testing.T) {
+	s := newEvolveSandbox(t)
+	s.model.script(`locate_option {"attr":"home.packages","flake_uri":"/elsewhere","mode":"nixos"}`, `search {"kind":"package","query":"grep"}`,
+		`read_file {"path":"home.nix"}`, `search_code {"pattern":"user.*alice"}`, addPackage("ripgrap"), "say All done, and it works.",
+		`edit_file {"path":"home.nix","search":"ripgrap","replace":"ripgrep"}`, "say Add ripgrep\n\nIt is a faster grep.")
+	stdout, stderr, code := s.cli("evolve", "install ripgrep", "--config", s.flake, "--out", s.home+"/result.json")
+	equal(t, "exit code", code, exitOK)
+	contains(t, stdout, "home.nix  +1  -1", "Suggested commit message: Add ripgrep\n")
+	contains(t, stderr, "read_file {", "the check failed", "the check passed")
+	contains(t, s.model.saw(), `\"line\":4`, "14.1.1", `home.nix:3: home.username`, "attribute 'ripgrap' missing")
+	decodeAnswer(t, s.read(s.home+"/result.json")).expect("ok=true", "state=generated", "verified=true", "iterations=8", "tokens=80", "prompt=install ripgrep")
+}
+
+func TestRealNixEvolveIsOKOnlyWhenVerified(t *testing.T) {
+	s := newEvolveSandbox(t)
+	before := s.state()
+	s.evolve(`eval_config {"attr":"home.packages"}`, "say ", "say You have hello.").expect("ok=true", "state=conversational", "reply=You have hello.", "files=[]")
+	s.evolve(`decline {"reason":"That is trivia."}`).expect("ok=false", "state=declined")
+	s.evolve(`edit_file {"path":"home.nix","search":"absent","replace":""}`, `edit_file {"path":"home.nix","replace":"{ }"}`,
+		`edit_file {"path":"home.nix","search":"];","replace":""}`, "say Done!").expect("ok=false", "error~no file changed")
+	s.evolve(`edit_file {"path":"home.nix","sea`, `shell {"command":"reboot"}`, `switch {}`, `check {"level":"dry-activate"}`, `read_file []`, "say I cannot.").expect("state=conversational")
+	contains(t, s.model.saw(), "no whole JSON object", "not available here")
+	equal(t, "the tree", s.state(), before)
+
+	s.evolve(newModule, "say Done.", "say Really done.").expect("ok=false", "state=no_effect", "verified=false", "files.0.path=more/new.nix")
+	contains(t, s.model.saw(), "Is the file imported")
+	s.evolve(importIt, "say Import it").expect("ok=true", "files.0.path=flake.nix")
+	s.model.script(addPackage("nosuch"), "say Done.", "say Done.", "say Done.")
+	s.run("evolve", "x", "--max-iterations", "3").expect("ok=false", "state=limit_reached", "verified=false", "hint~do not pass")
+	s.run("discard").expect("status=ok")
+	equal(t, "the tree after discarding three runs", s.state(), before)
+	s.run("discard").expect("status=not_applicable")
+}
+
+func TestRealNixEvolveOutlastsItsProvider(t *testing.T) {
+	s := newEvolveSandbox(t)
+	s.env = s.env.with("NIX_AGENT_PROVIDER_TIMEOUT", "2")
+	s.evolve("status 429", "status 503", "hang", "say Hello.").expect("ok=true", "iterations=1")
+	s.evolve("status 429", "status 429", "status 429", "status 429", "say Too late.").expect("ok=false", "error~429")
+	s.evolve(addPackage("ripgrep"), "status 401").expect("ok=false", "state=failed", "verified=true", "error~401", "error~[the key]", "hint~kept", "files.0.path=home.nix")
+	contains(t, s.read("home.nix"), "pkgs.ripgrep")
+	s.run("evolve", "x", "--evolve-provider", "openai").expect("status=invalid_argument", "error~OPENAI_API_KEY")
+}
+
+func TestRealNixEvolveSendsNoSecret(t *testing.T) {
+	s := newEvolveSandbox(t)
+	files := map[string]string{
+		"secrets/wifi.yaml": "psk: hunter2-in-yaml\n", "deploy": "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2-in-a-key\n-----END OPENSSH PRIVATE KEY-----\n",
+		"ignored.txt": "hunter2-ignored", "crypted.nix": `{ token = "hunter2-crypted"; }`, "api-token": "hunter2-token", s.home + "/outside": "hunter2-outside",
+	}
+	turns := []string{`search_code {"pattern":"hunt.r"}`, `list_files {}`, `edit_file {"path":".gitignore","search":"ignored.txt","replace":"x"}`,
+		`edit_file {"path":".git/hooks/pre-commit","replace":"x"}`, `edit_file {"path":"up/escaped","replace":"x"}`, `edit_file {"path":"dangling","replace":"x"}`}
+	for name, content := range files {
+		s.write(name, content)
+		turns = append(turns, `read_file {"path":"`+name+`"}`)
+	}
+	s.sh("echo ignored.txt >.gitignore; echo 'crypted.nix filter=git-crypt' >.gitattributes; ln -s .. up; ln -s ../new dangling; ln -s deploy innocent; git add .")
+	s.evolve(append(turns, `read_file {"path":"up/outside"}`, `read_file {"path":"innocent"}`, `read_file {"path":".git/config"}`,
+		`edit_nix_file {"path":"home.nix","action":`+string(action("set_attrs", "home.file",
+			`{"a":{"__nixExpr":"builtins.readFile ./secrets/wifi.yaml"},"b":{"__nixExpr":"builtins.readFile ./deploy"},"c":{"__nixExpr":"throw (import ./crypted.nix).token"}}`))+`}`,
+		`eval_config {"attr":"home.file"}`, "say Done.")...).expect("ok=false")
+	if saw := s.model.saw(); strings.Contains(saw, "hunter2") || strings.Contains(saw, "repositoryformatversion") {
+		t.Errorf("a secret was sent: %s", matches(`.{0,80}hunter2.{0,20}`, saw))
+	}
+	contains(t, s.model.saw(), "[secret]", "[a private key]", "is withheld", "is outside the repository", "not yours to change")
+	equal(t, "files written outside", []bool{exists(s.home + "/escaped"), exists(s.home + "/new"), exists(s.path(".git/hooks/pre-commit"))}, []bool{false, false, false})
+}
+
+func TestRealNixEvolveThroughCommandLines(t *testing.T) {
+	s := newEvolveSandbox(t)
+	calls := "I will add it.\n```json\n" + `{"tool_calls":[{"name":"edit_nix_file","arguments":` + strings.TrimPrefix(addPackage("ripgrep"), "edit_nix_file ") + "}]}\n```"
+	for name, wrap := range map[string]func(string) string{
+		"claude":   func(text string) string { return `{"is_error":false,"result":` + string(compactJSON(text)) + `}` },
+		"opencode": func(text string) string { return text },
+	} {
+		for i, reply := range []string{`{"tool_calls":[{"name":`, calls, "Add ripgrep"} {
+			s.write(fmt.Sprintf("%s/%s%d", s.home, name, i+1), wrap(reply))
+		}
+		s.program(name, `cat >>~/prompts; printf '[%s]' "$@" "$OPENCODE_CONFIG_CONTENT" "$(ls)" >>~/`+name+`; echo >>~/`+name+`; cat ~/`+name+`$(($(wc -l <~/`+name+`)))`)
+		s.run("evolve", "add ripgrep @~/.ssh/id_rsa", "--evolve-provider", name).expect("ok=true", "iterations=3", "commit_message=Add ripgrep")
+		s.run("discard").expect("status=ok")
+	}
+	contains(t, s.read(s.home+"/claude"), "[--strict-mcp-config][--tools][][--model=scripted][][]")
+	contains(t, s.read(s.home+"/opencode"), `"permission":{"*":"deny"}`)
+	equal(t, "an @ was passed on", strings.Contains(s.read(s.home+"/prompts"), "@"), false)
+}
+
+func TestRealNixStepsAfterEvolveKeepTheUsersWork(t *testing.T) {
+	s := newEvolveSandbox(t)
+	first := s.sh("git rev-parse HEAD")
+	s.workInProgress()
+	before, old := s.state(), s.run("generations").get("generations.0.path")
+	change := func() { s.evolve(addPackage("ripgrep"), newModule, importIt, "say Add ripgrep").expect("ok=true") }
+
+	change()
+	ours := s.read("home.nix")
+	s.run("apply").expect("status=ok", "summary.packages.added.0.name=ripgrep")
+	s.run("discard").expect("status=not_applicable", "hint~undo")
+	s.run("restore", "HEAD").expect("status=not_applicable")
+	s.write("home.nix", ours+"# afterwards\n")
+	edited := s.state()
+	s.run("undo").expect("status=edit_refused")
+	equal(t, "the tree after a refusal", []any{s.state(), exists(s.home + "/new")}, []any{edited, true})
+	s.write("home.nix", ours)
+	s.run("undo").expect("status=ok", "current_generation="+old)
+	equal(t, "the tree after undo", []any{s.state(), exists(s.home + "/new")}, []any{before, false})
+
+	change()
+	s.run("apply").expect("status=ok")
+	s.write("home.nix", ours+"# afterwards\n")
+	s.run("history").expect(`pending=["home.nix","more/new.nix","flake.nix"]`)
+	s.run("commit").expect("status=ok", "text~Add ripgrep")
+	equal(t, "committed", s.sh("git show --format= --numstat HEAD"), "1\t1\tflake.nix\n1\t1\thome.nix\n1\t0\tmore/new.nix")
+	equal(t, "staged", s.sh("git diff --cached -U0 | grep '^[+-][^+-]'"), "+# staged\n+staged")
+	equal(t, "unstaged", s.sh("git diff -U0 | grep '^[+-][^+-]'; cat notes.txt"), "+# unstaged\n+# afterwards\nuntracked")
+
+	edited = s.state()
+	s.run("restore", first).expect("status=failed", "output~home.nix")
+	s.run("restore", "nonsense").expect("status=not_found")
+	equal(t, "the tree after a refused restore", s.state(), edited)
+	s.sh("git checkout -q HEAD home.nix")
+	s.run("restore", first).expect("status=ok", "current_generation="+old)
+	equal(t, "what differs from the restored commit", s.sh("git diff --name-only "+first+" HEAD; git status --short"), "A  staged.txt\n?? notes.txt")
+	s.run("history").expect("commits.0.subject~Restore", "commits.1.subject=Add ripgrep", "commits.2.subject=first")
+}
+
+func TestRealNixEvolveSurvivesAKill(t *testing.T) {
+	s, random := newEvolveSandbox(t), rand.New(rand.NewPCG(3, 3))
+	s.workInProgress()
+	before := s.state()
+	kill := func(within time.Duration, args ...string) {
+		victim := s.command(append([]string{must(os.Executable())}, args...)...)
+		succeed(t, victim.Start())
+		time.Sleep(time.Duration(random.Int64N(int64(within))))
+		_ = victim.Process.Kill()
+		_ = victim.Wait()
+		time.Sleep(100 * time.Millisecond) // git finishes what it began
+		eventually(t, "activation ends", func() bool { return s.run("generations").get("last_activation.status") != "activating" })
+	}
+	turns := []string{addPackage("ripgrep"), newModule, importIt, addPackage("package"), `edit_file {"path":"home.nix","search":" pkgs.package","replace":""}`, "say Done"}
+	started := time.Now()
+	s.evolve(turns...).expect("ok=true")
+	length := time.Since(started)
+	for range 10 {
+		kill(length, "apply")
+		kill(length/3, "undo")
+		s.run("undo")
+		equal(t, "the tree, and whether the change is active", []any{s.state(), exists(s.home + "/new")}, []any{before, false})
+		s.model.script(turns...)
+		kill(length*3/2, "evolve", "x")
+	}
+	s.run("undo")
+	s.evolve(turns...).expect("ok=true")
+	kill(length/4, "commit")
+	s.run("commit")
+	equal(t, "commits and the user's work", s.sh("git log --format=%s; git status --short"), "Done\nfirst\nMM home.nix\nA  staged.txt\n?? notes.txt")
+}
+
+// The snapshot is in the first released format, and has to stay readable.
+func TestRealNixFirstSnapshotFormat(t *testing.T) {
+	s := newEvolveSandbox(t)
+	s.write("home.nix", "after")
+	s.write(s.home+"/.local/state/nix-agent/evolve/"+hashName(s.flake)+".json", `{"format":1,"root":"`+s.flake+`","target":"`+s.flake+
+		`#alice","mode":"home-manager","head":"`+s.sh("git rev-parse HEAD")+`","files":[{"path":"home.nix","before":"before","written":["after"]}]}`)
+	s.run("discard").expect("status=ok")
+	equal(t, "home.nix", s.read("home.nix"), "before")
+}
+
+// TestScriptedModelProcess is the provider inside the real machine, which has a network of its own.
+func TestScriptedModelProcess(t *testing.T) {
+	if os.Getenv("TEST_MODEL_TURNS") == "" {
+		t.Skip("it serves another test")
+	}
+	listener := must(net.Listen("tcp", "127.0.0.1:8000"))
+	fmt.Println("listening")
+	go http.Serve(listener, &scriptedModel{t: t, turns: splitLines(os.Getenv("TEST_MODEL_TURNS"))})
+	_, _ = io.Copy(io.Discard, os.Stdin)
+}
+
+func TestRealMachineEvolve(t *testing.T) {
+	m := bootMachine(t)
+	m.allowAsBefore()
+	m.copyIn(must(os.Executable()), "model.test")
+	model := m.inside("alice", "env", "TEST_MODEL_TURNS="+`edit_nix_file {"path":"configuration.nix","action":`+
+		string(action("set", "systemd.services.web", `"ExecStart=/bin/sleep infinity"`))+"}\nsay Add a web service", "model.test", "-test.run=ScriptedModelProcess")
+	stop, ready := must(model.StdinPipe()), must(model.StdoutPipe())
+	succeed(t, model.Start())
+	defer model.Wait()
+	defer stop.Close()
+	must(ready.Read(make([]byte, 1)))
+
+	agent := func(line string) string {
+		return m.as("alice", "env NIX_AGENT_HEALTH_SETTLE=0 "+strings.Join(providerSettings("http://127.0.0.1:8000"), " ")+" nix-agent "+line)
+	}
+	agent("switch")
+	old := m.running()
+	contains(t, agent("evolve 'run a web service'"), "configuration.nix  +1  -0")
+	contains(t, agent("apply"), "+ /etc/systemd/system/web.service", "Activated")
+	m.as("root", "systemctl is-active web")
+	agent("undo")
+	m.whollyOn(old)
+	equal(t, "the tree and the service", m.as("alice", "git -C nixos status --short; systemctl is-active web || true"), "inactive")
+}

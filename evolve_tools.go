@@ -1,0 +1,315 @@
+//go:build !core
+
+// All that a model can do, and all that it gets to see. It has no shell, cannot
+// activate or choose another target, and is shown no secret file.
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+const (
+	maxReadBytes   = 1 << 20
+	maxShownRunes  = 16_000
+	minSecretBytes = 8
+)
+
+var (
+	secretName = regexp.MustCompile(`(?i)(^|/)(\.?secrets?([./_-]|$)|\.ssh/|\.gnupg/|\.env(\.|$)|\.netrc$|id_[a-z0-9_]+$|ssh_host_\w+_key$)|` +
+		`\.(age|asc|enc|env|gpg|kdbx|key|p12|pem|pfx|psk|secret)$`)
+	// A module about passwords is no secret; another file with such a name probably is.
+	secretWord    = regexp.MustCompile(`(?i)passw|credential|token|secret`)
+	secretContent = regexp.MustCompile(`PRIVATE KEY( BLOCK)?-----|AGE-SECRET-KEY-1|ENC\[AES256_GCM`)
+	privateKey    = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY.*?(-----END [A-Z ]*-----|$)|AGE-SECRET-KEY-1\w+`)
+	// These decide what is ignored, or are run by the user's own tools.
+	controlFile = regexp.MustCompile(`(?i)(^|/)(\.git[^/]*|\.envrc|\.husky|\.pre-commit[^/]*|flake\.lock)(/|$)`)
+)
+
+type textResult struct {
+	diagnosis
+	Text string `json:"text"`
+	provenance
+}
+
+type (
+	listArguments struct {
+		Under string `arg:"under" help:"a folder; default: all"`
+	}
+	readArguments struct {
+		Path      string `arg:"path,required"`
+		LineStart int    `arg:"line_start"`
+	}
+	grepArguments struct {
+		Pattern string `arg:"pattern,required" help:"a regular expression"`
+	}
+	replaceArguments struct {
+		Path    string   `arg:"path,required"`
+		Search  verbatim `arg:"search" help:"text that occurs once; leave out to create the file"`
+		Replace verbatim `arg:"replace"`
+	}
+	declineArguments struct {
+		Reason string `arg:"reason,required"`
+	}
+)
+
+func (e *evolution) modelTools(d *discovery) []tool {
+	limitedCheck := newTool("check", "Validate: lint, or dry-build for evaluation errors.", readsOnly,
+		func(ctx context.Context, c *call, arguments struct {
+			Level checkLevel `arg:"level,required" enum:"lint dry-build"`
+		}) (envelope, error) {
+			if arguments.Level != levelLint && arguments.Level != levelDryBuild {
+				return nil, fail(statusInvalidLevel, "that level is not available here", "Pass lint or dry-build.")
+			}
+			return check(ctx, c, checkArguments{arguments.Level, e.target})
+		})
+	tools := []tool{
+		newTool("list_files", "List the configuration's files.", readsOnly, e.listTool),
+		newTool("read_file", "Read a file.", readsOnly, e.readTool),
+		newTool("search_code", "Find lines in the configuration's files.", readsOnly, e.grepTool),
+		newTool("edit_file", "Replace text in a file, or create one.", changesMachine, e.replaceTool),
+		e.aim(newTool("edit_nix_file", editDescription, changesMachine, e.editNixTool)),
+		limitedCheck,
+		newTool("decline", "End the run, because the request is not about this configuration.", readsOnly,
+			func(_ context.Context, _ *call, arguments declineArguments) (envelope, error) {
+				e.declined = strings.TrimSpace("Declined. " + plainText(arguments.Reason))
+				return &textResult{}, nil
+			}),
+	}
+	for _, t := range append(d.tools(), evalTool(), locateTool()) {
+		tools = append(tools, e.aim(t))
+	}
+	return tools
+}
+
+// aim fixes a tool's target, whatever the model passes.
+func (e *evolution) aim(t tool) tool {
+	handle := t.handle
+	t.parameters = slices.DeleteFunc(slices.Clone(t.parameters), func(p parameter) bool { return p.name == "flake_uri" || p.name == "mode" })
+	t.handle = func(ctx context.Context, c *call, raw rawArguments) (envelope, error) {
+		return handle(ctx, c, e.aimed(raw))
+	}
+	return t
+}
+
+func (e *evolution) aimed(raw rawArguments) rawArguments {
+	raw["flake_uri"], raw["mode"] = compactJSON(e.target.FlakeURI), compactJSON(e.target.Mode)
+	return raw
+}
+
+// answer always has one, since a provider refuses a transcript with an open call.
+func (e *evolution) answer(ctx context.Context, request toolRequest) string {
+	name := request.Function.Name
+	t, known := findTool(e.tools, name)
+	raw, err := request.arguments()
+	if !known || err != nil {
+		e.step("a malformed call to " + clipEnd(name, 40))
+		return string(compactJSON(fail(statusInvalidArgument, "the tool is unknown, or its arguments are no whole JSON object",
+			"Nothing was run. The tools are "+strings.Join(toolNames(e.tools), ", ")+".")))
+	}
+	e.step(name + " " + clipEnd(string(compactJSON(raw)), 120))
+	result, _, err := e.callTool(ctx, t, raw, e.progress)
+	if err != nil {
+		return string(compactJSON(asFailure(err)))
+	}
+	if result.head().Status.isError() {
+		e.step("  " + string(result.head().Status))
+	}
+	result.tail().Command, result.tail().ResolvedTarget, result.tail().Cached = nil, "", false
+	if _, fromFiles := result.(*textResult); fromFiles {
+		return string(compactJSON(result))
+	}
+	return e.forModel(string(compactJSON(result)))
+}
+
+// forModel hides what Nix may have read from a secret file into a value or an error.
+func (e *evolution) forModel(text string) string {
+	return clipMiddle(e.secrets.Replace(privateKey.ReplaceAllString(text, "[a private key]")), maxShownRunes)
+}
+
+// listFiles names what the model may read, and learns the secrets of the rest.
+func (e *evolution) listFiles(ctx context.Context) (names []string, err error) {
+	flake := e.snapshot.flake
+	listing, err := e.git(ctx, flake, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate")
+	filtered, filterErr := e.outputOf(ctx, command{argv: gitIn(flake, "check-attr", "-z", "--stdin", "filter").argv, stdin: listing})
+	if err != nil || filterErr != nil {
+		return nil, fmt.Errorf("listing the repository: %w", cmp.Or(err, filterErr))
+	}
+	var secrets []string
+	// A filter, such as git-crypt's, marks a file that is readable only here.
+	for fields := range slices.Chunk(splitNUL(filtered), 3) {
+		path := filepath.Join(flake.root, fields[0])
+		info, err := os.Lstat(path)
+		if err != nil || !info.Mode().IsRegular() || info.Size() > maxReadBytes {
+			continue
+		}
+		content, _ := os.ReadFile(path)
+		if isSecret(fields[0], string(content)) || fields[len(fields)-1] != "unspecified" {
+			secrets = append(secrets, secretsIn(string(content))...)
+		} else if name, err := filepath.Rel(flake.dir, path); err == nil && utf8.Valid(content) {
+			names = append(names, name)
+		}
+	}
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
+	var pairs []string
+	for _, secret := range secrets {
+		pairs = append(pairs, secret, "[secret]")
+	}
+	e.secrets = strings.NewReplacer(pairs...)
+	slices.Sort(names)
+	return names, nil
+}
+
+func isSecret(name, content string) bool {
+	return secretName.MatchString(name) || filepath.Ext(name) != ".nix" && secretWord.MatchString(name) || secretContent.MatchString(content)
+}
+
+// secretsIn gives a file's lines and the values on them, as they would stand in JSON.
+func secretsIn(content string) (secrets []string) {
+	for line := range strings.Lines(content) {
+		parts := append(strings.Split(line, `"`), line[strings.IndexAny(line, "=:")+1:], line)
+		for i, part := range parts {
+			if part = strings.Trim(part, " \t\r\n;,'"); (i%2 == 1 || i >= len(parts)-2) && (len(part) >= minSecretBytes || part != "" && part == strings.TrimSpace(content)) {
+				escaped := string(compactJSON(part))
+				secrets = append(secrets, escaped[1:len(escaped)-1])
+			}
+		}
+	}
+	return secrets
+}
+
+// open resolves a file for the model, whose content is nil if it does not exist.
+func (e *evolution) open(ctx context.Context, name string) (path string, content *string, err error) {
+	flake := e.snapshot.flake
+	if path, err = e.pathInRepository(ctx, flake, name); err != nil {
+		return "", nil, err
+	}
+	visible, err := e.listFiles(ctx)
+	if err != nil {
+		return "", nil, err
+	}
+	relative, _ := filepath.Rel(flake.dir, path)
+	if exists(path) && !slices.Contains(visible, relative) || isSecret(path[len(flake.root)+1:], "") {
+		return "", nil, refuseEdit(fmt.Sprintf("%q is withheld: it may hold secrets, or is no text file", name), "Leave it to the user.")
+	}
+	return path, readIfPresent(path), nil
+}
+
+func (e *evolution) listTool(ctx context.Context, _ *call, arguments listArguments) (envelope, error) {
+	names, err := e.listFiles(ctx)
+	if under := filepath.Clean(arguments.Under); under != "." {
+		names = slices.DeleteFunc(names, func(name string) bool { return !within(under, name) })
+	}
+	return &textResult{Text: clipEnd(strings.Join(names, "\n"), maxShownRunes)}, err
+}
+
+func (e *evolution) readTool(ctx context.Context, _ *call, arguments readArguments) (envelope, error) {
+	_, content, err := e.open(ctx, arguments.Path)
+	if err != nil || content == nil {
+		return nil, cmp.Or[error](err, fail(statusNotFound, "there is no such file", "Call list_files."))
+	}
+	lines := splitLines(*content)
+	skipped := min(max(0, arguments.LineStart-1), len(lines))
+	shown := fitting(lines[skipped:], maxShownRunes)
+	result := &textResult{Text: strings.Join(shown, "\n")}
+	if next := skipped + len(shown); next < len(lines) {
+		result.Note = fmt.Sprintf("The file has %d lines; go on with line_start=%d.", len(lines), max(next, skipped+1)+1)
+	}
+	return result, nil
+}
+
+func (e *evolution) grepTool(ctx context.Context, _ *call, arguments grepArguments) (envelope, error) {
+	pattern, err := regexp.Compile(arguments.Pattern)
+	if err != nil {
+		return nil, fail(statusInvalidArgument, err.Error(), "Escape the pattern.")
+	}
+	names, err := e.listFiles(ctx)
+	var hits []string
+	for _, name := range names {
+		content, _ := os.ReadFile(filepath.Join(e.snapshot.flake.dir, name))
+		for i, line := range splitLines(string(content)) {
+			if len(hits) < maxFindings && pattern.MatchString(line) {
+				hits = append(hits, fmt.Sprintf("%s:%d: %s", name, i+1, clipEnd(strings.TrimSpace(line), 160)))
+			}
+		}
+	}
+	return &textResult{Text: strings.Join(hits, "\n")}, err
+}
+
+func (e *evolution) editNixTool(ctx context.Context, _ *call, arguments editArguments) (envelope, error) {
+	e.beforeAnEdit(ctx)
+	path, _, err := e.open(ctx, arguments.Path)
+	if err != nil {
+		return nil, err
+	}
+	return editNixFile(path, arguments.Action, e.write)
+}
+
+func (e *evolution) replaceTool(ctx context.Context, _ *call, arguments replaceArguments) (envelope, error) {
+	e.beforeAnEdit(ctx)
+	path, content, err := e.open(ctx, arguments.Path)
+	if err != nil {
+		return nil, err
+	}
+	before, after := "", string(arguments.Replace)
+	if content != nil {
+		before = *content
+		search := string(arguments.Search)
+		if strings.Contains(before, "\r\n") && !strings.Contains(search+after, "\r") {
+			search, after = strings.ReplaceAll(search, "\n", "\r\n"), strings.ReplaceAll(after, "\n", "\r\n")
+		}
+		if found := strings.Count(before, search); found != 1 {
+			return nil, refuseEdit("the file exists, and search does not occur in it exactly once", "Read the file, and quote more of it.")
+		}
+		after = strings.Replace(before, search, after, 1)
+	} else if arguments.Search != "" {
+		return nil, refuseEdit("there is no such file", "Leave search out to create it.")
+	}
+	// A file that was broken before may take several edits to mend.
+	if _, err := parseNix(after); err != nil && filepath.Ext(path) == ".nix" {
+		if _, wasBroken := parseNix(before); wasBroken == nil || content == nil {
+			return nil, refuseEdit("the result would not be valid Nix: "+err.Error(), "Mend the replacement.")
+		}
+	}
+	return changeOf(path, before, after), e.write(path, after)
+}
+
+// beforeAnEdit comes before the file is read, since it may take a while.
+func (e *evolution) beforeAnEdit(ctx context.Context) {
+	if !e.triedToEdit {
+		e.triedToEdit = true
+		e.baseline, _ = e.dryBuild(ctx)
+	}
+}
+
+func (e *evolution) write(path, content string) error {
+	name := path[len(e.snapshot.flake.root)+1:]
+	if controlFile.MatchString(name) {
+		return refuseEdit(name+" is not yours to change", "Tell the user what it needs.")
+	}
+	if _, written := e.earlier[name]; !written {
+		e.earlier[name] = readIfPresent(path)
+	}
+	return e.snapshot.write(name, content)
+}
+
+// arguments come as a JSON string from most providers, and as an object from some.
+func (r toolRequest) arguments() (raw rawArguments, err error) {
+	text := string(r.Function.Arguments)
+	_ = json.Unmarshal(r.Function.Arguments, &text)
+	if strings.TrimSpace(text) == "" || text == "null" {
+		text = "{}"
+	}
+	raw = rawArguments{}
+	err = json.Unmarshal([]byte(text), &raw)
+	return raw, err
+}
