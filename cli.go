@@ -40,6 +40,7 @@ type flagSpec struct{ name, value, help string }
 type commandLine struct {
 	flags    map[string]string
 	operands []string
+	passed   []string // after "--", for a command that starts another
 }
 
 func (l commandLine) has(flag string) bool { return l.flags[flag] == "true" }
@@ -117,6 +118,7 @@ func (s subcommand) takesValue(arg string) bool {
 // parse takes flags anywhere before a "--".
 func (s subcommand) parse(args []string) (commandLine, error) {
 	line := commandLine{flags: map[string]string{}}
+	operands, _, passesOn := strings.Cut(s.operands, " [-- ")
 	known := map[string]flagSpec{"--help": {name: "help"}, "-h": {name: "help"}}
 	for _, f := range s.flags {
 		known["--"+f.name] = f
@@ -125,6 +127,8 @@ func (s subcommand) parse(args []string) (commandLine, error) {
 		name, value, hasValue := strings.Cut(args[0], "=")
 		f, isKnown := known[name]
 		switch {
+		case args[0] == "--" && passesOn:
+			line.passed, args = append(line.passed, args[1:]...), args[:1]
 		case args[0] == "--":
 			line.operands, args = append(line.operands, args[1:]...), args[:1]
 		case !strings.HasPrefix(name, "-"):
@@ -145,7 +149,7 @@ func (s subcommand) parse(args []string) (commandLine, error) {
 			line.flags[f.name], args = args[1], args[1:]
 		}
 	}
-	words := strings.Fields(s.operands)
+	words := strings.Fields(operands)
 	required := count(words, func(word string) bool { return word[0] != '[' })
 	tooMany := len(line.operands) > len(words) && !strings.Contains(s.operands, "...")
 	if !line.has("help") && (len(line.operands) < required || tooMany || slices.Contains(line.operands[:min(len(words), len(line.operands))], "")) {
@@ -168,7 +172,7 @@ func (a *app) printHelp(s subcommand) {
 		out.line("       nix-agent COMMAND [FLAGS] [ARGUMENTS]")
 		for _, command := range subcommands() {
 			if command.summary != "" {
-				rows = append(rows, []string{strings.TrimSpace(command.name + " " + command.operands), command.summary})
+				rows = append(rows, []string{command.name + " " + strings.Split(command.operands, " [")[0], command.summary})
 			}
 		}
 		out.section("Commands", rows)

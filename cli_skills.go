@@ -62,10 +62,7 @@ func installFile(path string, content []byte) error {
 			return errEdited
 		}
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	if err := writeAtomically(path, content, 0o644); err != nil {
+	if err := writeWithFolders(path, content, 0o644); err != nil {
 		return err
 	}
 	return writeAtomically(note, []byte(hashName(string(content))), 0o644)

@@ -142,9 +142,8 @@ func (i *index) save() {
 	dir := filepath.Dir(i.path)
 	_ = os.RemoveAll(dir) // it holds those of earlier inputs
 	pruneOlder(filepath.Dir(dir), time.Now().Add(-cacheLifetime))
-	_ = os.MkdirAll(dir, 0o700)
 	content := i.sourcesID + "\n" + i.body
-	_ = writeAtomically(i.path, []byte(checksum(content)+"\n"+content), 0o600)
+	_ = writeWithFolders(i.path, []byte(checksum(content)+"\n"+content), 0o600)
 }
 
 func (c *call) buildIndex(ctx context.Context, s subject, earlier string) (string, error) {

@@ -55,8 +55,7 @@ func (c *call) packageVersions(ctx context.Context, name string) (envelope, erro
 		if releases, err = fetchReleases(ctx, address, min(versionsTimeout, c.commandTimeout)); err != nil {
 			return nil, cmp.Or(ctx.Err(), err)
 		}
-		_ = os.MkdirAll(dir, 0o700)
-		_ = writeAtomically(cached, compactJSON(releases), 0o600)
+		_ = writeWithFolders(cached, compactJSON(releases), 0o600)
 	}
 	if len(releases) == 0 {
 		return nil, notFound(kindPackage, name, nil)

@@ -82,7 +82,7 @@ func replaceFile(path, content string) error {
 	if info, err := os.Stat(path); err == nil {
 		permissions = info.Mode().Perm()
 	}
-	return writeAtomically(path, []byte(content), permissions)
+	return writeWithFolders(path, []byte(content), permissions)
 }
 
 func editNixFile(path string, action json.RawMessage, write func(path, content string) error) (*editResult, error) {

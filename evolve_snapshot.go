@@ -82,10 +82,7 @@ func (c *call) openSnapshot(ctx context.Context, arguments targetArguments) (*sn
 func (s *snapshot) close() { heldLocks{s.lock}.release() }
 
 func (s *snapshot) save() error {
-	if err := os.MkdirAll(filepath.Dir(s.path), 0o700); err != nil {
-		return err
-	}
-	return writeAtomically(s.path, append(compactJSON(s), '\n'), 0o600)
+	return writeWithFolders(s.path, append(compactJSON(s), '\n'), 0o600)
 }
 
 func (s *snapshot) forget() error {
@@ -145,7 +142,7 @@ func (s *snapshot) write(name, content string) error {
 	}
 	err := s.save()
 	if err == nil {
-		err = errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), replaceFile(path, content))
+		err = replaceFile(path, content)
 	}
 	if err != nil {
 		if f.Written = earlier; earlier == nil {

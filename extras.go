@@ -11,6 +11,6 @@ func extras() extension {
 	d, edit := &discovery{}, editTool()
 	return extension{
 		categories: []toolCategory{{name: "discovery", tools: d.tools()}, {name: "edit", tools: []tool{edit}}},
-		commands:   slices.Concat(d.commands(), []subcommand{editCommand(edit)}, d.evolveCommands()),
+		commands:   slices.Concat(d.commands(), []subcommand{editCommand(edit)}, d.evolveCommands(), []subcommand{rigCommand()}),
 	}
 }

@@ -29,6 +29,14 @@ func within(dir, path string) bool {
 	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
 }
 
+// writeWithFolders makes missing folders, as private as the file.
+func writeWithFolders(path string, content []byte, permissions fs.FileMode) error {
+	if err := os.MkdirAll(filepath.Dir(path), permissions|permissions&0o444>>2); err != nil {
+		return err
+	}
+	return writeAtomically(path, content, permissions)
+}
+
 // writeAtomically leaves the old content or the new, whenever we are killed.
 func writeAtomically(path string, content []byte, permissions fs.FileMode) error {
 	draft, err := os.CreateTemp(filepath.Dir(path), ".nix-agent-*")

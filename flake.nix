@@ -4,7 +4,7 @@
   inputs.nixpkgs.url = "github:NixOS/nixpkgs/nixpkgs-unstable";
 
   outputs =
-    { self, nixpkgs }:
+    inputs@{ self, nixpkgs }:
     let
       inherit (nixpkgs) lib;
       eachSystem =
@@ -35,6 +35,19 @@
       darwinModules.default = ./nix/modules/darwin.nix;
       homeManagerModules.default = ./nix/modules/home-manager.nix;
 
+      lib = import ./nix/rigs;
+      riglets.nix-agent = {
+        key = "nix-agent";
+        imports = [ (import ./nix/riglet.nix self) ];
+      };
+      rigs = eachSystem (
+        _: pkgs:
+        self.lib.rigs {
+          inherit inputs pkgs;
+          src = ./examples/rig;
+        }
+      );
+
       devShells = eachSystem (
         _: pkgs: {
           default = pkgs.mkShell {
@@ -54,6 +67,7 @@
       checks = eachSystem (
         system: pkgs: {
           package = self.packages.${system}.default;
+          rig = self.rigs.${system}.default;
           lint = pkgs.runCommand "nix-agent-lint" { } ''
             ${lib.getExe pkgs.statix} check ${./nix}
             ${lib.getExe pkgs.deadnix} --fail ${./nix}

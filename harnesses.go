@@ -13,15 +13,55 @@ type harness struct {
 	name string
 	// home is its folder, under the user's unless homeVariable names another.
 	home, homeVariable string
+
+	// How it is started with a rig. A {placeholder} stands for a piece of the rig.
+	programs        []string
+	args            []string
+	files           map[string]string // written into {dir}
+	projectFiles    map[string]string // written into the working folder, unless the user has their own
+	listVariable    string            // {dir} is added to it
+	configVariables [][2]string       // the first that is unset gets its value
 }
 
+const (
+	standardServers = `{"mcpServers":{servers}}`
+	opencodeConfig  = `{"instructions":[{manifest-path-json}],"mcp":{opencode-servers}}`
+)
+
 var harnesses = []harness{
-	{name: "claude", home: ".claude", homeVariable: "CLAUDE_CONFIG_DIR"},
-	{name: "codex", home: ".codex", homeVariable: "CODEX_HOME"},
-	{name: "copilot", home: ".copilot"},
-	{name: "cursor", home: ".cursor"},
-	{name: "opencode", home: ".config/opencode"},
-	{name: "pi", home: ".pi/agent"},
+	{
+		name: "claude", home: ".claude", homeVariable: "CLAUDE_CONFIG_DIR", programs: []string{"claude"},
+		// --mcp-config takes any number of values, so it must not come last.
+		args:  []string{"--mcp-config", "{dir}/mcp.json", "--append-system-prompt-file", "{rig}/RIG.md"},
+		files: map[string]string{"mcp.json": standardServers},
+	},
+	{
+		name: "codex", home: ".codex", homeVariable: "CODEX_HOME", programs: []string{"codex"},
+		args: []string{"-c", "developer_instructions={manifest-toml}", "{codex-servers}"},
+	},
+	{
+		name: "copilot", home: ".copilot", programs: []string{"copilot"},
+		args:         []string{"--additional-mcp-config", "@{dir}/mcp.json"},
+		files:        map[string]string{"mcp.json": `{"mcpServers":{copilot-servers}}`, "AGENTS.md": "{manifest}"},
+		listVariable: "COPILOT_CUSTOM_INSTRUCTIONS_DIRS",
+	},
+	{
+		name: "cursor", home: ".cursor", programs: []string{"cursor-agent", "agent"},
+		projectFiles: map[string]string{
+			".cursor/mcp.json": standardServers, ".cursor/rules/nix-agent-rig.mdc": "---\nalwaysApply: true\n---\n{manifest}",
+		},
+	},
+	{
+		name: "opencode", home: ".config/opencode", programs: []string{"opencode"},
+		files:           map[string]string{"opencode.json": opencodeConfig},
+		configVariables: [][2]string{{"OPENCODE_CONFIG", "{dir}/opencode.json"}, {"OPENCODE_CONFIG_CONTENT", opencodeConfig}},
+	},
+	{
+		name: "pi", home: ".pi/agent", programs: []string{"pi"},
+		args: []string{"--append-system-prompt", "{manifest}", "-e", "{dir}/rig.js"},
+		files: map[string]string{"rig.js": "export default (pi) => Object.entries({pi-servers})" +
+			`.forEach(([name, server]) => pi.registerMcpServer(name, { ...server, exposure: "direct" }));`},
+	},
 }
 
 func harnessNames() (names []string) {

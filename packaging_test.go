@@ -31,7 +31,7 @@ func TestRealModulesFlakeAndItsSource(t *testing.T) {
 	s := newNixSandbox(t)
 	outputs := answer{t: t, text: s.evalWithLib(`let self = (import (project + "/flake.nix")).outputs {
 		inherit self; nixpkgs = import (project + "/testdata/packaging/nixpkgs.nix") lib; }; in {
-		inherit (self) apps devShells checks formatter;
+		inherit (self) apps devShells formatter; inherit (self.checks.x86_64-linux) lint;
 		source = "${self.packages.x86_64-linux.default.src}";
 		wrapping = self.packages.aarch64-darwin.default.postInstall; }`)}
 	outputs.expect("apps.aarch64-darwin.default.program=/package/bin/nix-agent", "wrapping~/tools/deadnix/bin:/tools/nixfmt/bin:/tools/nvd/bin:/tools/statix/bin")

@@ -21,6 +21,7 @@ buildGoModule {
       ../go.mod
       ../go.sum
       # Embedded in the binary.
+      ../examples/rig
       ../nix
       ../skills
       # For the tests.
