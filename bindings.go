@@ -12,7 +12,10 @@ import (
 	"strings"
 )
 
-const plainPriority = 100
+const (
+	plainPriority = 100
+	maxSites      = 200 // of one option in one file
+)
 
 var (
 	namedPriorities = map[string]int{
@@ -277,6 +280,10 @@ func (s *bindingSearch) match(b binding, d descent) {
 }
 
 func (s *bindingSearch) found(site bindingSite) {
+	if len(s.sites) == maxSites {
+		s.opaque = true
+		return
+	}
 	for site.value != nil && (slices.Contains([]nodeKind{nodeParens, nodeWith, nodeLet}, site.value.kind) || site.unwrap(site.value)) {
 		site.value = site.value.last()
 	}

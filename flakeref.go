@@ -13,6 +13,8 @@ import (
 	"strings"
 )
 
+const maxReferenceBytes = 2048
+
 var (
 	urlScheme     = regexp.MustCompile(`^[a-z][a-z0-9+.-]*:`)
 	oldNixVersion = regexp.MustCompile(`\) 2\.(\d|1[0-8])\b`)
@@ -37,6 +39,9 @@ type flakeRef struct {
 
 func (a *app) parseFlakeRef(text string) (flakeRef, error) {
 	var ref flakeRef
+	if len(text) > maxReferenceBytes {
+		return ref, fail(statusNoTarget, fmt.Sprintf("the reference is longer than %d bytes", maxReferenceBytes), "Pass the flake's folder as flake_uri.")
+	}
 	location := a.expandHome(strings.TrimSpace(text))
 	// A folder's own name may hold a # or a ?.
 	if at := strings.LastIndex(location, "#"); at >= 0 && !exists(location) {

@@ -5,6 +5,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -33,7 +34,7 @@ type repl struct {
 	kill       func()
 	input      *os.File
 	output     *os.File
-	lines      *bufio.Reader
+	lines      *bufio.Scanner
 	marker     string // begins the lines that we asked for, and cannot occur otherwise
 	echoes     bool
 	readValues bool
@@ -51,7 +52,8 @@ func (a *app) startRepl(ctx context.Context, flake flakeRef) (*repl, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.lines = bufio.NewReader(r.output)
+	r.lines = bufio.NewScanner(r.output)
+	r.lines.Buffer(nil, maxCaptureBytes)
 
 	// Loading may fetch inputs for minutes, but the banner comes at once, and so
 	// does an answer once the flake is loaded.
@@ -141,26 +143,23 @@ func (r *repl) exchange(ctx context.Context, input string, onLine func(string)) 
 	const closing = "."
 	go io.WriteString(r.input, input+r.printing(nixString(closing))) // its echo would fill the pipe meanwhile
 	var printed capture
-	for {
-		line, err := r.lines.ReadString('\n')
-		text, prompted := strings.CutPrefix(line, replPrompt)
+	for r.lines.Scan() {
+		text, prompted := strings.CutPrefix(r.lines.Text(), replPrompt)
 		if r.echoes = r.echoes || prompted && strings.HasPrefix(text, ":p "); prompted && r.echoes {
-			text = ""
+			continue
 		}
 		for strings.HasPrefix(text, replPrompt) {
 			text = text[len(replPrompt):]
 		}
-		result, marked := strings.CutPrefix(strings.TrimSuffix(text, "\n"), r.marker)
-		switch {
-		case err != nil:
-			return "", plainText(printed.String() + text), err
+		switch result, marked := strings.CutPrefix(text, r.marker); {
 		case marked && result == closing:
 			return value, strings.TrimLeft(plainText(strings.TrimRight(printed.String(), "\n")+"\n"), "\n"), nil
 		case marked:
 			value = result
-		case text != "":
-			_, _ = printed.Write([]byte(text))
+		default:
+			_, _ = printed.Write([]byte(text + "\n"))
 			onLine(plainText(text))
 		}
 	}
+	return "", plainText(printed.String()), cmp.Or(r.lines.Err(), io.EOF)
 }
