@@ -36,7 +36,8 @@ func (r *doctorResult) add(name, detail, fix string) {
 
 func (r *doctorResult) addOutcome(name, detail string, err error) {
 	if err != nil {
-		r.add(name, err.Error(), asFailure(err).Hint)
+		problem := asFailure(err)
+		r.add(name, err.Error(), strings.Join(append([]string{strings.TrimPrefix(problem.Hint, "Nothing was activated. ")}, problem.Hosts...), " "))
 	} else {
 		r.add(name, detail, "")
 	}

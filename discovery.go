@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -92,6 +93,9 @@ type searchHit struct {
 
 func (d *discovery) search(ctx context.Context, c *call, arguments searchArguments) (envelope, error) {
 	words := strings.Fields(strings.ToLower(arguments.Query))
+	for i, word := range words {
+		words[i] = cmp.Or(scopePrefix.ReplaceAllString(word, ""), word)
+	}
 	if len(words) == 0 || len(words) > maxQueryWords || len(arguments.Query) > maxAttrBytes || arguments.Limit < 0 || arguments.Limit > maxResults {
 		return nil, fail(statusInvalidArgument, fmt.Sprintf("query takes 1 to %d words, and limit at most %d", maxQueryWords, maxResults), "Pass a name, or a few words.")
 	}
@@ -103,9 +107,11 @@ func (d *discovery) search(ctx context.Context, c *call, arguments searchArgumen
 	if err != nil {
 		return nil, err
 	}
-	result := &searchResult{Results: []searchHit{}}
-	var best []row
-	best, result.Total = index.search(words, cmp.Or(arguments.Limit, defaultResults))
+	best, total, partial := index.search(words, cmp.Or(arguments.Limit, defaultResults))
+	result := &searchResult{Total: total, Results: []searchHit{}}
+	if partial {
+		result.Note = "Nothing matches the whole query; these match parts of it."
+	}
 	for _, r := range best {
 		name, detail, description := r.fields()
 		hit := searchHit{Name: name, Description: clipEnd(description, summaryRunes)}
@@ -173,6 +179,7 @@ type described struct {
 }
 
 var (
+	scopePrefix       = regexp.MustCompile(`^(config\.|pkgs\.)?(lib\.)?`)
 	quotePlaceholders = strings.NewReplacer(`."<name>"`, `."<name>"`, ".<name>", `."<name>"`, `."*"`, `."*"`, ".*", `."*"`)
 	barePlaceholders  = strings.NewReplacer(`"<name>"`, "<name>", `"*"`, "*")
 )

@@ -19,19 +19,19 @@ func (d *discovery) describeFunction(ctx context.Context, c *call, s subject, na
 	if err != nil {
 		return nil, err
 	}
-	// lib.splitString is filed as lib.strings.splitString.
-	var names []string
-	short := "." + strings.TrimPrefix(strings.TrimPrefix(name, "pkgs."), "lib.")
+	name = strings.TrimPrefix(name, "pkgs.")
 	var found, where string
-	for _, r := range index.rows {
-		full, detail, description := r.fields()
-		names = append(names, full[strings.LastIndex(full, ".")+1:])
-		if full == name || full == "lib"+short || found == "" && strings.HasSuffix(full, short) && (description != "" || !strings.HasPrefix(full, "builtins.")) {
-			found, where = full, detail
+	for _, wanted := range []string{name, "lib." + name, "builtins." + name} {
+		if _, rest, isAlias := strings.Cut(index.body, aliasMark+wanted+"\t"); isAlias {
+			wanted = firstLine(rest)
+		}
+		if at := slices.IndexFunc(index.rows, func(r row) bool { return strings.HasPrefix(r.text, wanted+"\t") }); at >= 0 {
+			found, where, _ = index.rows[at].fields()
+			break
 		}
 	}
 	if found == "" {
-		return nil, notFound(kindFunction, name, slices.Compact(nearNames(name[strings.LastIndex(name, ".")+1:], names)))
+		return nil, notFound(kindFunction, name, index.functionsNear(name))
 	}
 	result := &infoResult{Name: found, Declaration: c.newSourceMap(s.target).at(parsePosition(where))}
 	if where != "" && !exists(result.Declaration.File) {
@@ -43,9 +43,50 @@ func (d *discovery) describeFunction(ctx context.Context, c *call, s subject, na
 		}
 	}
 	if result.Description = (docComments{}).above(result.Declaration); result.Description == "" {
-		result.Description = c.builtinDocs(ctx)[found[strings.LastIndex(found, ".")+1:]]
+		result.Description = c.builtinDocs(ctx)[lastName(found)]
 	}
 	return result, nil
+}
+
+func lastName(dotted string) string { return dotted[strings.LastIndex(dotted, ".")+1:] }
+
+func (i *index) functionsNear(name string) (near []string) {
+	var names []string
+	fullNames := map[string][]string{}
+	for _, r := range i.rows {
+		full, _, _ := r.fields()
+		if fullNames[lastName(full)] == nil {
+			names = append(names, lastName(full))
+		}
+		fullNames[lastName(full)] = append(fullNames[lastName(full)], full)
+	}
+	for _, short := range nearNames(lastName(name), names) {
+		near = append(near, fullNames[short]...)
+	}
+	return near[:min(len(near), maxSuggestions)]
+}
+
+// functionLine is a row with its documentation, or for a name at the top of lib
+// that is inherited from one of its parts, an alias.
+func (m *sourceMap) functionLine(r listedRow, docs docComments) string {
+	at := m.at(parsePosition(r.detail))
+	part := ""
+	if len(r.path) == 2 && m.files.open(at.File) != nil {
+		m.files.open(at.File).root.walk(func(n *node) {
+			for _, b := range n.bindings {
+				if b.inherited && b.value != nil && b.value.kind == nodeParens && b.keys[0].name == r.path[1] {
+					part = referenceOf(b.value.last())
+				}
+			}
+		})
+	}
+	if _, path, inLib := strings.Cut(part, "."); inLib {
+		return aliasMark + r.path.String() + "\tlib." + path + "." + r.path[1:].String() + "\n"
+	} else if part == "builtins" {
+		return aliasMark + r.path.String() + "\tbuiltins." + r.path[1:].String() + "\n"
+	}
+	r.description = docs.above(at)
+	return r.line()
 }
 
 func parsePosition(text string) position {
@@ -78,25 +119,6 @@ func (files docComments) above(p place) string {
 	}
 	slices.Reverse(comment)
 	return strings.TrimSpace(strings.TrimSuffix(strings.TrimLeft(strings.Join(comment, "\n"), "/*"), "*/"))
-}
-
-// withoutReexports drops lib.f where a part of lib has f itself.
-func withoutReexports(body string) string {
-	inParts := map[string]bool{}
-	nameOf := func(line string) []string {
-		name, _, _ := strings.Cut(line, "\t")
-		return strings.Split(name, ".")
-	}
-	lines := splitLines(body)
-	for _, line := range lines {
-		if name := nameOf(line); len(name) == 3 {
-			inParts[name[2]] = true
-		}
-	}
-	return strings.Join(slices.DeleteFunc(lines, func(line string) bool {
-		name := nameOf(line)
-		return len(name) == 2 && inParts[name[1]]
-	}), "\n") + "\n"
 }
 
 // builtinDocs is empty for a Nix that has neither of these internal commands.

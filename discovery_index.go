@@ -24,6 +24,7 @@ const (
 	rootsInOneProcess = 4000
 	rootsForResident  = 300
 	indexedDocRunes   = 240
+	aliasMark         = "\x02"
 	rootMark          = "\x01"
 )
 
@@ -33,7 +34,8 @@ type discovery struct {
 	turns   sync.Map // cache path to a channel that is held during a build
 }
 
-// index is lines: a root's key after rootMark, then its rows.
+// index is lines: a root's key after rootMark, then its rows, and after
+// aliasMark the other names of functions.
 type index struct {
 	path      string
 	sourcesID string
@@ -90,8 +92,9 @@ func (d *discovery) indexOf(ctx context.Context, c *call, s subject) (*index, er
 		known = loadIndex(path)
 	}
 	if sourcesID == "" || known.sourcesID != sourcesID {
-		if s.staleLock || c.impure {
-			known = &index{} // inputs may have moved unseen
+		if s.staleLock {
+			known = &index{}
+			c.addNote("flake.lock is out of date, so the index is built anew for each call. Run `nix flake lock`.")
 		}
 		body, err := c.buildIndex(ctx, s, known.body)
 		if err != nil {
@@ -110,7 +113,7 @@ func (d *discovery) indexOf(ctx context.Context, c *call, s subject) (*index, er
 func newIndex(path, sourcesID, body string) *index {
 	i := &index{path, sourcesID, body, make([]row, 0, strings.Count(body, "\n"))}
 	for line := range strings.Lines(body) {
-		if !strings.HasPrefix(line, rootMark) {
+		if line[:1] != rootMark && line[:1] != aliasMark {
 			r := row{text: line[:len(line)-1]}
 			r.lower = strings.ToLower(r.text)
 			r.name, _, _ = strings.Cut(r.lower, "\t")
@@ -182,9 +185,10 @@ func (c *call) buildIndex(ctx context.Context, s subject, earlier string) (strin
 			var text strings.Builder
 			for _, r := range rows {
 				if s.Catalogue == kindFunction {
-					r.description = docs.above(sources.at(parsePosition(r.detail)))
+					text.WriteString(sources.functionLine(r, docs))
+				} else {
+					text.WriteString(r.line())
 				}
-				text.WriteString(r.line())
 			}
 			rowsByKey[keys[some[i]]] = text.String()
 		}
@@ -194,7 +198,7 @@ func (c *call) buildIndex(ctx context.Context, s subject, earlier string) (strin
 		body.WriteString(rootMark + key + "\n" + rowsByKey[key])
 	}
 	if s.Catalogue == kindFunction {
-		return withoutReexports(body.String()) + rootMark + "builtins\n" + c.builtinRows(ctx), nil
+		return body.String() + rootMark + "builtins\n" + c.builtinRows(ctx), nil
 	}
 	return body.String(), nil
 }

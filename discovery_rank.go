@@ -42,14 +42,16 @@ func compareRanked(a, b ranked) int {
 }
 
 // search wants every word as typed. Failing that it takes their stems, and then most of them.
-func (i *index) search(words []string, limit int) (best []row, total int) {
+func (i *index) search(words []string, limit int) (best []row, total int, partial bool) {
 	if best, total = i.scan(words, limit, true); total == 0 {
 		best, total = i.scan(stems(words), limit, true)
 	}
-	if total == 0 && len(words) > 1 {
+	// users.users.alice.shell is filed as users.users.<name>.shell.
+	if words = strings.Fields(strings.ReplaceAll(strings.Join(words, " "), ".", " ")); total == 0 && len(words) > 1 && len(words) <= maxQueryWords {
 		best, total = i.scan(stems(words), limit, false)
+		return best, total, total > 0
 	}
-	return best, total
+	return best, total, false
 }
 
 // stems lets a phrase match however a description inflects it.

@@ -40,9 +40,9 @@ func namesOf(rows []row) (names []string) {
 func TestRanking(t *testing.T) {
 	order := []string{"git", "gitFull", "tools.git", "lazygit", "tig"}
 	body := "tig\t2\tText interface for Git\nlazygit\t1\t\nunrelated\tgit\t\ntools.git\t1\t\ngitFull\t1\t\ngit\t1\t\n"
-	found, total := newIndex("", "", body).search([]string{"git"}, 10)
+	found, total, _ := newIndex("", "", body).search([]string{"git"}, 10)
 	equal(t, "order", []any{namesOf(found), total}, []any{order, 5})
-	found, _ = newIndex("", "", body).search([]string{"git", "text"}, 10)
+	found, _, _ = newIndex("", "", body).search([]string{"git", "text"}, 10)
 	equal(t, "every word", namesOf(found), []string{"tig"})
 
 	// Option names as NixOS has them: dozens have "ssh" as a whole segment.
@@ -53,7 +53,7 @@ func TestRanking(t *testing.T) {
 			body += fmt.Sprintf("%s.o%d\t\t\n", module, i)
 		}
 	}
-	found, _ = newIndex("", "", body).search([]string{"ssh"}, defaultResults)
+	found, _, _ = newIndex("", "", body).search([]string{"ssh"}, defaultResults)
 	contains(t, strings.Join(namesOf(found), " "), "services.openssh.enable")
 }
 
@@ -108,7 +108,7 @@ func TestRealNixSearchesAnotherFlake(t *testing.T) {
 	c.call("search", "kind=package", "query=p4099", "flake_uri=~/nixpkgs").expect("results.0.version=2.4099")
 	contains(t, strings.Join(c.notices, "\n"), "indexing packages: 4000 of 4100")
 	c.call("search", "kind=package", "query=p", "flake_uri=git+file://"+s.home+"/nixpkgs?ref=stable").expect("total=4098", "results.0.version=1.0")
-	c.call("info", "kind=function", "name=same", "flake_uri=~/nixpkgs").expect("name=lib.lists.same", "description=Gives a list back.", "declaration.line=6")
+	c.call("info", "kind=function", "name=lists.same", "flake_uri=~/nixpkgs").expect("name=lib.lists.same", "description=Gives a list back.", "declaration.line=6")
 	c.call("info", "kind=function", "name=builtins.map", "flake_uri=~/nixpkgs").expect("description~builtins.map f list")
 }
 
@@ -127,7 +127,7 @@ func TestRealModulesDiscovery(t *testing.T) {
 	}
 	search("option", "users shell").expect("results.0.name=users.users.<name>.shell")
 	search("option", "programs.git.enable").expect("results.0.name=home-manager.users.alice.programs.git.enable", "results.0.type=boolean")
-	search("option", "vault.keyFile").expect("total=0")
+	search("option", "vault.keyFile").expect("note~Nothing matches the whole query")
 	search("option", "vault.keyFile", "module=vault").expect("results.0.description~Built on 26.")
 	search("package", "http PYTHON").expect("results.0.name=pythonPackages.requests", "results.0.version=2.32.5")
 
@@ -166,7 +166,15 @@ func TestRealModulesDiscovery(t *testing.T) {
 	info("package", "steam", "source=true").expect("unfree=true", "broken=false", `license=["unfreeRedistributable"]`, "main_program=steam", "homepage~steampowered", "declaration.line=6", "source.text~pname")
 	info("function", "lib.splitString", "source=true").expect("name=lib.strings.splitString", "description~Cut a string", "declaration.input=nixpkgs-lib", "source.text~splitString =")
 	info("function", "lib.head").expect("description~first element")
-	info("function", "splitStrng").expect("status=not_found", "did_you_mean.0=splitString")
+	info("function", "splitStrng").expect("status=not_found", "did_you_mean.0=lib.strings.splitString")
+	info("function", "lib.hasPrefix").expect("name=lib.strings.hasPrefix")
+	info("function", "toList").expect("name=lib.lists.toList")
+	info("function", "lib.path.subpath.isValid").expect("description~subpath")
+	info("function", "lib.intersection").expect("status=not_found", "did_you_mean.0=lib.fileset.intersection")
+	search("function", "lib.mkIf").expect("results.0.name=lib.modules.mkIf")
+	search("package", "pkgs.ripgrep").expect("results.0.name=ripgrep")
+	search("option", "users.users.bob.shell").expect("results.0.name=users.users.<name>.shell")
+	c.call("search", "kind=option", "query=a", "module=vault", "mode=home-manager", "flake_uri=.").expect("first_error~its outputs are: nixosModules")
 }
 
 // These queries and their right answers are model-labelled, and were chosen

@@ -34,6 +34,8 @@ var traps = []struct {
 		"A value depends on itself. Write `lib.mkIf config.x { … }` for `if config.x then { … }`, and keep config and pkgs out of imports; pass what imports need through specialArgs."},
 	{regexp.MustCompile("The option `.+?' (was accessed but has no value defined|is used but not defined)"),
 		"Nothing sets that option. Set it, or ask for a narrower attr; a number picks one element of a list."},
+	{regexp.MustCompile(`is already declared in`),
+		"One module is imported twice. Import it once; a search needs no module argument for one that the host has."},
 	{regexp.MustCompile(`has conflicting definition values|is defined multiple times`),
 		"Remove one of the definitions, or rank them with lib.mkForce or lib.mkDefault."},
 	{regexp.MustCompile("The option `.+?' does not exist"),

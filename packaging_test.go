@@ -33,13 +33,16 @@ func TestRealModulesFlakeAndItsSource(t *testing.T) {
 		inherit self; nixpkgs = import (project + "/testdata/packaging/nixpkgs.nix") lib; }; in {
 		inherit (self) apps devShells formatter; inherit (self.checks.x86_64-linux) lint;
 		source = "${self.packages.x86_64-linux.default.src}";
+		inherit (self.packages.x86_64-linux.default) checkFlags;
 		wrapping = self.packages.aarch64-darwin.default.postInstall; }`)}
 	outputs.expect("apps.aarch64-darwin.default.program=/package/bin/nix-agent", "wrapping~/tools/deadnix/bin:/tools/nixfmt/bin:/tools/nvd/bin:/tools/statix/bin")
 
-	install := exec.Command("go", "install", ".")
-	install.Dir, install.Env = outputs.get("source"), append(os.Environ(), "GOBIN="+s.root+"/bin")
-	if output, err := install.CombinedOutput(); err != nil {
-		t.Fatalf("the package's source does not build: %s", output)
+	for _, args := range [][]string{{"install", "."}, {"test", outputs.get("checkFlags.0"), "."}} {
+		step := exec.Command("go", args...)
+		step.Dir, step.Env = outputs.get("source"), append(os.Environ(), "GOBIN="+s.root+"/bin")
+		if output, err := step.CombinedOutput(); err != nil {
+			t.Fatalf("go %s fails on the package's source: %s", args[0], output)
+		}
 	}
 	equal(t, "the installed binary", s.sh("nix-agent eval time.timeZone --flake '.#testhost'"), `"UTC"`)
 }

@@ -55,6 +55,8 @@ let
     in
     if extra.module != [ ] then
       builtins.foldl' (set: name: set.${name}) flake extra.module
+    else if offered == { } then
+      throw "That input has no ${toString extra.moduleOutputs}. Pass module as INPUT.OUTPUT.NAME; its outputs are: ${toString (attrNames flake.outputs or { })}"
     else
       offered.default or { imports = builtins.attrValues offered; };
 
@@ -83,7 +85,7 @@ let
       };
       further = placeholders ++ placeholder.${type.name} or [ ];
     in
-    if type.name or null == "submodule" then
+    if elem (type.name or null) [ "submodule" "attrTag" ] then
       [ { inherit placeholders; options = type.getSubOptions [ ]; } ]
     else if length placeholders > 1 || !(type ? name) then
       [ ]
@@ -166,6 +168,7 @@ let
   isPackage = value: value.type or null == "derivation";
   versionOf = package: textOf package.version or (builtins.parseDrvName package.name).version;
 
+  # nixpkgs hides python3Packages from searches, as a second name, but it is the name to write.
   packageRows =
     path: value:
     guarded path [ ] (
@@ -173,7 +176,7 @@ let
         [ ]
       else if isPackage value then
         [ [ path (versionOf value) (field path "description" value.meta.description or "") ] ]
-      else if value.recurseForDerivations or false && length path < 4 then
+      else if (value.recurseForDerivations or false || path == [ "python3Packages" ]) && length path < 4 then
         concatMap (name: packageRows (path ++ [ name ]) value.${name}) (attrNames value)
       else
         [ ]
@@ -214,28 +217,20 @@ let
 
   isCallable = value: isFunction value || value ? __functor;
 
-  # At the top of lib, a function's position is that of its re-export.
   functionRows =
-    name:
+    path: set: name:
     let
-      row =
-        path: set:
-        let
-          last = elemAt path (length path - 1);
-          position = builtins.unsafeGetAttrPos last set;
-        in
-        guarded path [ ] (
-          if isCallable set.${last} || options.kindOf set.${last} == "option-type" then
-            [ [ ([ "lib" ] ++ path) (if position == null then "" else "${position.file}:${toString position.line}") "" ] ]
-          else
-            [ ]
-        );
+      value = set.${name};
+      here = path ++ [ name ];
+      position = builtins.unsafeGetAttrPos name set;
     in
-    guarded [ name ] [ ] (
-      if isAttrs lib.${name} && !isCallable lib.${name} then
-        concatMap (member: row [ name member ] lib.${name}) (attrNames lib.${name})
+    guarded here [ ] (
+      if isCallable value || options.kindOf value == "option-type" then
+        [ [ ([ "lib" ] ++ here) (if position == null then "" else "${position.file}:${toString position.line}") "" ] ]
+      else if isAttrs value && length here < 3 && !elem name [ "maintainers" "teams" "licenses" "systems" ] then
+        concatMap (functionRows here value) (attrNames value)
       else
-        row [ name ] lib
+        [ ]
     );
 
   rootsOf = set: rows: map (name: {
@@ -251,7 +246,7 @@ let
       rows = optionRows 0 root;
     }) (declared [ ] system.options ++ (if homeUsers == [ ] then [ ] else declared [ "home-manager" "users" homeUser ] (homeOptions homeUser)));
     package = rootsOf pkgs (name: packageRows [ name ] pkgs.${name});
-    function = rootsOf lib functionRows;
+    function = rootsOf lib (functionRows [ ] lib);
   };
   roots = catalogues.${extra.catalogue};
 

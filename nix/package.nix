@@ -39,7 +39,7 @@ buildGoModule {
 
   # The goldens hold store paths that were recorded under Linux's /tmp.
   doCheck = stdenv.hostPlatform.isLinux;
-  checkFlags = [ "-run=Golden|Protocol|ToolList" ];
+  checkFlags = [ "-run=^Test(Golden|ProtocolTranscript|ToolList)$" ];
 
   nativeBuildInputs = [ makeBinaryWrapper ];
   postInstall = ''
