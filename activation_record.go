@@ -162,7 +162,7 @@ func (a *app) unfinishedOutcome(p *platform, s status) *activationOutcome {
 	outcome.Status = s
 	outcome.Hint = "The activation goes on. Do not repeat it: generations gives its outcome as last_activation."
 	if s == statusInterrupted {
-		outcome.Hint = "Its outcome was never recorded. See running for what runs now, then switch again or roll back."
+		outcome.Hint = "Its outcome was never recorded. See running for what runs now, then switch again or roll back to rollback_generation."
 	}
 	return outcome
 }

@@ -63,7 +63,7 @@ var stageSigns = []struct {
 	{regexp.MustCompile(`(?m)^.*won't take effect until you reboot.*`), stageNeedsReboot,
 		"The new system is set to boot. Have the user reboot."},
 	{regexp.MustCompile(`(?m)^(Activation script snippet .* failed.*|Failed to run activate script.*)`), stageScript,
-		"The system is partly activated. Mend the script and switch again, or roll back."},
+		"The system is partly activated. Mend the script and switch again, or roll back to rollback_generation."},
 }
 
 // changesNothing is true of stages at which the boot loader and the running
@@ -143,5 +143,8 @@ func collidingFiles(log string) []string {
 
 func logTail(log string) (tail string, truncated bool) {
 	tail = lastRunes(log, successLogRunes)
+	if _, wholeLines, found := strings.Cut(tail, "\n"); found && len(tail) < len(log) {
+		tail = wholeLines
+	}
 	return tail, len(tail) < len(log)
 }

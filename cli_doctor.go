@@ -25,13 +25,14 @@ type doctorResult struct {
 
 // setupCheck passed unless it has a fix.
 type setupCheck struct {
-	Name   string `json:"name"`
-	Detail string `json:"detail"`
-	Fix    string `json:"fix,omitempty"`
+	Name     string `json:"name"`
+	Detail   string `json:"detail"`
+	Fix      string `json:"fix,omitempty"`
+	Optional bool   `json:"optional,omitempty"`
 }
 
 func (r *doctorResult) add(name, detail, fix string) {
-	r.Checks = append(r.Checks, setupCheck{name, detail, fix})
+	r.Checks = append(r.Checks, setupCheck{Name: name, Detail: detail, Fix: fix})
 }
 
 func (r *doctorResult) addOutcome(name, detail string, err error) {
@@ -66,10 +67,11 @@ func doctor(ctx context.Context, c *call, arguments targetArguments) (envelope, 
 			r.add(l.argv[0], path, "")
 		} else {
 			r.add(l.argv[0], "not installed, so lint leaves it out", "Install it, or install nix-agent from its flake, which brings it.")
+			r.Checks[len(r.Checks)-1].Optional = true
 		}
 	}
 	c.checkSystemd(ctx, p, r)
-	if problems := count(r.Checks, func(check setupCheck) bool { return check.Fix != "" }); problems > 0 {
+	if problems := count(r.Checks, func(check setupCheck) bool { return check.Fix != "" && !check.Optional }); problems > 0 {
 		r.Status, r.Error, r.Hint = statusFailed, plural(problems, "problem"), "Apply each fix, and run it again."
 	}
 	return r, ctx.Err()
@@ -120,7 +122,11 @@ func (c *call) checkSystemd(ctx context.Context, p *platform, r *doctorResult) {
 	probe := c.probeUnits(p.managers)
 	for _, manager := range p.managers {
 		if err := probe.failures[manager.name]; err != nil {
-			r.add(manager.name+" units", err.Error(), "Run nix-agent where systemctl reaches that manager. For a user without a session: loginctl enable-linger "+c.user)
+			fix := "Run nix-agent outside the container or sandbox that hides systemd."
+			if manager.name == userManager.name {
+				fix = "Log in with a session, or run: " + shellLine("loginctl", "enable-linger", c.user)
+			}
+			r.add(manager.name+" units", err.Error(), fix)
 		} else {
 			r.add(manager.name+" units", "their health can be checked", "")
 		}
@@ -141,7 +147,11 @@ func (r *doctorResult) print(out printer) {
 			rows = append(rows, []string{out.paint(green, "ok"), check.Name, check.Detail})
 			continue
 		}
-		rows = append(rows, []string{out.paint(red, "!!"), check.Name, check.Detail}, []string{"", "", out.paint(bold, "fix: ") + hintForPeople.Replace(check.Fix)})
+		mark := out.paint(red, "!!")
+		if check.Optional {
+			mark = out.paint(yellow, "--")
+		}
+		rows = append(rows, []string{mark, check.Name, check.Detail}, []string{"", "", out.paint(bold, "fix: ") + hintForPeople.Replace(check.Fix)})
 	}
 	out.table("", rows)
 }

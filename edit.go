@@ -172,6 +172,9 @@ func (m *module) load(source string) error {
 }
 
 func (m *module) splice(at span, text string) error {
+	if name := m.sharedAround(at); name != "" {
+		return fmt.Errorf("the change would be inside %s, which is used in more than one place", name)
+	}
 	if strings.Contains(m.source, "\r\n") {
 		text = strings.ReplaceAll(text, "\n", "\r\n")
 	}
@@ -179,6 +182,19 @@ func (m *module) splice(at span, text string) error {
 		return fmt.Errorf("the result would not be valid Nix: %w", err)
 	}
 	return m.bindPkgs(span{at.start, at.start + len(text)})
+}
+
+// sharedAround is a `let` name whose value holds a span, and which is read twice.
+func (m *module) sharedAround(at span) (shared string) {
+	reads := map[*node]int{}
+	m.root.walk(func(n *node) {
+		if value := n.definedAs(); value != nil && value.start < at.start && at.end < value.end {
+			if reads[value]++; reads[value] > 1 {
+				shared = n.text
+			}
+		}
+	})
+	return shared
 }
 
 // sites are the bindings of an option in this file alone, as it spells them out.

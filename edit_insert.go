@@ -231,6 +231,9 @@ func (m *module) literal(value json.RawMessage, indent string) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("the expression is not valid Nix: %w", err)
 		}
+		if object["__nixPath"] != nil && parsed.kind != nodePath {
+			return "", fmt.Errorf("%q is no path; begin it with ./", clipEnd(*code, 80))
+		}
 		return (*code)[parsed.start:parsed.end], nil
 	}
 	err := each(slices.Sorted(maps.Keys(object)), func(name string) error {

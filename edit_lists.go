@@ -6,6 +6,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -15,13 +16,21 @@ import (
 
 var (
 	packageListName = regexp.MustCompile(`([pP]ackages|[pP]kgs|\.plugins|extraPortals|\.shells)$`)
-	namesOfPackages = regexp.MustCompile(`(permittedInsecure|allowUnfree|flatpak\.|oh-my-zsh\.|ohMyZsh\.)\w+$`)
+	namesOfPackages = regexp.MustCompile(`(permittedInsecure|allowUnfree|flatpak\.|oh-my-zsh\.|ohMyZsh\.|antidote\.)\w+$`)
 	relativePath    = regexp.MustCompile(`^\.\.?(/[A-Za-z0-9._+-]+)+$`)
 )
 
 type foundList struct {
 	*node
 	conditional bool
+}
+
+// foreignScope is what a `with` right around the list opens, unless that is pkgs.
+func (l foundList) foreignScope() string {
+	if with := l.parent; with != nil && with.kind == nodeWith && referenceOf(with.children[0]) != "pkgs" {
+		return referenceOf(with.children[0])
+	}
+	return ""
 }
 
 // listsIn finds the list literals that a value is made of.
@@ -72,7 +81,7 @@ func (m *module) add(option attrPath, value json.RawMessage) error {
 	if len(lists) == 0 {
 		// The new list begins empty, so that its first element takes the same road as any other.
 		empty := "[ ]"
-		if holdsPackages(option, nil) {
+		if holdsPackages(option, nil) && !strings.Contains(string(value), "/") {
 			empty = "with pkgs; [ ]"
 		}
 		if err := m.insert(option, func(string) (string, error) { return empty, nil }); err != nil {
@@ -93,6 +102,8 @@ func (m *module) add(option attrPath, value json.RawMessage) error {
 		}
 	}
 
+	// A package that is named plainly comes from plain pkgs, if any list does.
+	slices.SortStableFunc(lists, func(a, b foundList) int { return len(a.foreignScope()) - len(b.foreignScope()) })
 	list := lists[0].node
 	m.noteCondition(lists[0].conditional)
 	var last *span
@@ -114,7 +125,7 @@ func (m *module) add(option attrPath, value json.RawMessage) error {
 
 func (m *module) remove(option attrPath, value json.RawMessage) error {
 	for {
-		_, lists, err := m.lists(option)
+		sites, lists, err := m.lists(option)
 		var found *node
 		for _, list := range lists {
 			if err == nil && found == nil {
@@ -122,12 +133,30 @@ func (m *module) remove(option attrPath, value json.RawMessage) error {
 			}
 		}
 		if err != nil || found == nil {
-			return err
+			return cmp.Or(err, m.checkGone(option, sites, value))
 		}
 		if err := m.splice(m.withItsSpace(found.span)); err != nil {
 			return err
 		}
 	}
+}
+
+// checkGone refuses to call a name removed that the option's value still has
+// outside any list, as in `lib.optional on pkgs.fd`.
+func (m *module) checkGone(option attrPath, sites []bindingSite, value json.RawMessage) (err error) {
+	var name string
+	_ = json.Unmarshal(value, &name)
+	for _, site := range sites {
+		if site.value == nil || name == "" {
+			continue
+		}
+		site.value.walk(func(n *node) {
+			if strings.TrimPrefix(referenceOf(n), "pkgs.") == strings.TrimPrefix(name, "pkgs.") && n.parent.kind != nodeList {
+				err = fmt.Errorf("%s has %s on line %d, but not as an element of a list", option, name, m.position(n.start).line)
+			}
+		})
+	}
+	return err
 }
 
 // withItsSpace widens an element to its line, or to the space beside it.
@@ -166,26 +195,29 @@ func (m *module) element(option attrPath, list *node, value json.RawMessage, ind
 	switch {
 	case isString && relativePath.MatchString(name) && (isImports || slices.ContainsFunc(list.children, func(n *node) bool { return n.kind == nodePath })):
 		return name, nil, nil
-	case !isString || !isImports && !holdsPackages(option, list):
+	case !isString || !isImports && (!holdsPackages(option, list) || len(list.children) == 0 && strings.Contains(name, "/")):
 		text, err = m.literal(value, indent)
 		return asOperand(text), nil, err
 	}
 	path, err := parseAttrPath(name)
-	if err != nil || isImports && !nixIdentifier.MatchString(path[0]) {
-		return "", nil, fmt.Errorf(`%q is no name for this list; for code, pass {"__nixExpr": …}`, clipEnd(name, 80))
+	if err != nil || isImports && !list.isBound(path[0]) || strings.Contains(name, "/") {
+		return "", nil, fmt.Errorf(`%q is no name for this list; a path begins with ./, and for code, pass {"__nixExpr": …}`, clipEnd(name, 80))
 	}
 	scope := withScope(list)
 	full := path.String()
 	switch {
 	case isImports:
 		return full, nil, nil
-	case path[0] == "pkgs" || path[0] == "inputs" || path[0] == "config":
+	case path[0] == "pkgs":
+	case list.isBound(path[0]), (foundList{node: list}).foreignScope() != "" && scope == "":
+		// It means here what it would mean if it were typed into the list.
+		return full, []string{full, "pkgs." + full}, nil
 	case scope != "":
 		meanings, full = []string{"pkgs." + full}, scope+"."+full
 	default:
 		full = "pkgs." + full
 	}
-	// A name that is bound nearer, or needs quotes, cannot come from `with`.
+	// What is bound nearer, or needs quotes, cannot come from `with`.
 	if short, inScope := strings.CutPrefix(full, scope+"."); inScope && short[0] != '"' && !list.isBound(strings.Split(short, ".")[0]) {
 		return short, append(meanings, full), nil
 	}
@@ -202,7 +234,7 @@ func holdsPackages(option attrPath, list *node) bool {
 				return false
 			}
 		}
-		if with := list.parent; with.kind == nodeWith && withScope(list) != "" {
+		if with := list.parent; with != nil && with.kind == nodeWith && strings.Contains(referenceOf(with.children[0]), "pkgs") {
 			return true
 		}
 	}

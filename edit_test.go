@@ -24,7 +24,7 @@ func TestEdits(t *testing.T) {
 			"{ pkgs }: { home.packages = with pkgs; [\n  git # vcs\n  # more\n  fd\n]; }"},
 		{"{ pkgs }: { home = { packages = [ pkgs.git ]; }; }", "add", "home.packages", `["git","python3Packages.rich","7zip"]`,
 			`{ pkgs }: { home = { packages = [ pkgs.git pkgs.python3Packages.rich pkgs."7zip" ]; }; }`},
-		{"{ pkgs }: let fd = 1; mine = with pkgs; [ git ]; in { a.packages = lib.optionals x [ pkgs.jq ] ++ mine; }", "add", "a.packages", `["fd"]`,
+		{"{ pkgs }: let fd = 1; mine = with pkgs; [ git ]; in { a.packages = lib.optionals x [ pkgs.jq ] ++ mine; }", "add", "a.packages", `["pkgs.fd"]`,
 			"{ pkgs }: let fd = 1; mine = with pkgs; [ git pkgs.fd ]; in { a.packages = lib.optionals x [ pkgs.jq ] ++ mine; }"},
 		{"{ pkgs }: { a.plugins = with pkgs.vimPlugins; [ b ]; }", "add", "a.plugins", `["c","pkgs.vimPlugins.b"]`, "{ pkgs }: { a.plugins = with pkgs.vimPlugins; [ b c ]; }"},
 		{"{\n  a = 1;\n}\n", "add", "home.packages", `["fd"]`, "{ pkgs, ... }:\n{\n  a = 1;\n  home.packages = with pkgs; [ fd ];\n}\n"},
@@ -35,6 +35,16 @@ func TestEdits(t *testing.T) {
 		{"{ }", "add", "nixpkgs.config.permittedInsecurePackages", `["olm-3.2"]`, `{ nixpkgs.config.permittedInsecurePackages = [ "olm-3.2" ]; }`},
 		{"{ options = { }; config = { }; }", "add", "imports", `["./a.nix"]`, "{ options = { }; config = { }; imports = [ ./a.nix ]; }"},
 		{"{ pkgs }: { a.packages = [ ]; }", "add", "a.packages", `["git ]; evil = [ x"]`, "!no name"},
+		{"{ pkgs, unstable }: let own = 1; in { a.packages = with pkgs; [ ]; }", "add", "a.packages", `["own","unstable.fd"]`,
+			"{ pkgs, unstable }: let own = 1; in { a.packages = with pkgs; [ own unstable.fd ]; }"},
+		{"{ pkgs }: { a.packages = (with pkgs.unstable; [ b ]) ++ (with pkgs; [ c ]); }", "add", "a.packages", `["d"]`,
+			"{ pkgs }: { a.packages = (with pkgs.unstable; [ b ]) ++ (with pkgs; [ c d ]); }"},
+		{"{ }", "add", "a.plugins", `["user/repo"]`, `{ a.plugins = [ "user/repo" ]; }`},
+		{"{ imports = [ ]; }", "add", "imports", `["b.nix"]`, "!begins with ./"},
+		{"let u = { g = [ ]; }; in { a = u; b = u; }", "add", "a.g", `["wheel"]`, "!used in more than one place"},
+		{"{ own }: { a.packages = with pkgs-unstable; [ git own ]; }", "remove", "a.packages", `["git","own"]`, "{ own }: { a.packages = with pkgs-unstable; [ ]; }"},
+		{"{ a.packages = [ ] ++ optional x pkgs.fd; }", "remove", "a.packages", `["fd"]`, "!not as an element"},
+		{"{ }", "set", "a", `{"__nixPath":"a.conf"}`, "!no path"},
 		{"{ a = 1; }", "add", "a", `[1]`, "!not written as a list"},
 		{"mkMerge [ (mkIf x { a = [ ]; }) (mkIf y { a = [ ]; }) ]", "add", "a", `[1]`, "!condition"},
 
@@ -173,6 +183,6 @@ func FuzzEdit(f *testing.F) {
 			must(parseNix(edited))
 			lineDiff(source, edited)
 		}
-		parseTextReply(string(text))
+		callsInText(string(text))
 	})
 }

@@ -82,6 +82,7 @@ type evolution struct {
 
 	earlier     map[string]*string // each file that this run wrote, as it found it
 	baseline    string             // the system's derivation before the first edit
+	hasBaseline bool
 	triedToEdit bool
 	declined    string
 }

@@ -32,33 +32,40 @@ func commitChanges(ctx context.Context, c *call, arguments commitArguments) (env
 	}
 	defer os.RemoveAll(scratch)
 
+	for _, unfinished := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"} {
+		if _, err := c.git(ctx, s.flake, "rev-parse", "--verify", "--quiet", unfinished); err == nil {
+			return nil, fail(statusNotApplicable, "git is in the middle of a merge, a cherry-pick or a revert", "Nothing was changed. Finish that first.")
+		}
+	}
+
 	// The commit is made from an index of its own, so that staged work stays staged.
 	apart := environment{"GIT_INDEX_FILE=" + scratch + "/index"}
-	forCommit, forIndex := []string{"update-index", "--add"}, []string{"update-index", "--add"}
+	before, after := [][]string{{"read-tree", "HEAD"}}, [][]string{}
 	for _, f := range s.Files {
-		if sameText(f.Before, f.After()) {
-			continue
-		}
-		committed, commitErr := s.entryWithChange(ctx, f, "HEAD:", scratch)
-		staged, stageErr := s.entryWithChange(ctx, f, ":0:", scratch)
-		if err := cmp.Or(commitErr, stageErr); err != nil {
+		committed, staged, err := s.entriesWithChange(ctx, f, scratch)
+		if err != nil {
 			return nil, err
 		}
-		forCommit, forIndex = append(forCommit, "--cacheinfo", committed), append(forIndex, "--cacheinfo", staged)
+		before = append(before, []string{"update-index", "--add", "--cacheinfo", committed})
+		if staged == committed {
+			after = append(after, []string{"reset", "--quiet", "HEAD", "--", f.Path}) // as any hook left it
+		} else {
+			after = append(after, []string{"update-index", "--add", "--cacheinfo", staged})
+		}
 	}
-	err = each([][]string{{"read-tree", "HEAD"}, forCommit}, func(args []string) error { return c.changeGit(s.flake, apart, args...) })
-	if err == nil {
-		err = c.changeGit(s.flake, nil, forIndex...)
-	}
-	if err != nil {
+	if err := each(before, func(args []string) error { return c.changeGit(s.flake, apart, args...) }); err != nil {
 		return nil, err
 	}
 	// After a kill the commit may be there already.
 	if c.changeGit(s.flake, apart, "diff-index", "--cached", "--quiet", "HEAD") != nil {
 		message := cmp.Or(arguments.Message, strings.Join(s.Subjects, "\n\n"), "Change the configuration")
-		if err := c.changeGit(s.flake, apart, "commit", "--quiet", "--message="+message); err != nil {
+		// Hooks have patterns of their own.
+		if err := c.changeGit(s.flake, apart.with("GIT_LITERAL_PATHSPECS", "0"), "commit", "--quiet", "--message="+message); err != nil {
 			return nil, err
 		}
+	}
+	if err := each(after, func(args []string) error { return c.changeGit(s.flake, nil, args...) }); err != nil {
+		return nil, err
 	}
 	made, _ := c.git(ctx, s.flake, "log", "-1", "--format=%h %s")
 	result := &textResult{Text: "Committed " + plainText(made)}
@@ -68,30 +75,39 @@ func commitChanges(ctx context.Context, c *call, arguments commitArguments) (env
 	return result, s.forget()
 }
 
-// entryWithChange is an index entry for a file as a commit or the index has it,
-// with evolve's change merged in.
-func (s *snapshot) entryWithChange(ctx context.Context, f snapshotFile, version, scratch string) (string, error) {
-	theirs, _ := s.app.outputOf(ctx, gitIn(s.flake, "cat-file", "--filters", version+f.Path))
-	var files []string
-	for i, content := range []string{theirs, *cmp.Or(f.Before, new(string)), *f.After()} {
-		files = append(files, fmt.Sprint(scratch, "/", i))
-		if err := os.WriteFile(files[i], []byte(content), 0o600); err != nil {
-			return "", err
-		}
+// entriesWithChange are index entries for a file as HEAD and the index have it,
+// each with evolve's change merged in.
+func (s *snapshot) entriesWithChange(ctx context.Context, f snapshotFile, scratch string) (committed, staged string, err error) {
+	git := func(stdin string, args ...string) string {
+		run := gitIn(s.flake, args...)
+		run.stdin = stdin
+		output, runErr := s.app.outputOf(ctx, run)
+		err = cmp.Or(err, runErr)
+		return output
 	}
-	merged, err := s.app.outputOf(ctx, gitIn(s.flake, append([]string{"merge-file", "--stdout"}, files...)...))
-	if err != nil {
-		return "", fail(statusEditRefused, "evolve's change to "+f.Path+" cannot be told apart from uncommitted work there",
+	// Line ends may differ between a file and its blob, so all are merged as blobs.
+	asBlob := func(content *string) string {
+		return git("", "cat-file", "blob", firstLine(git(*cmp.Or(content, new(string)), "hash-object", "-w", "--stdin", "--path", f.Path)))
+	}
+	merge := []string{"merge-file", "--stdout", scratch + "/theirs", scratch + "/before", scratch + "/after"}
+	withChange := func(theirs string) string {
+		for i, content := range []string{theirs, asBlob(f.Before), asBlob(f.After())} {
+			err = cmp.Or(err, os.WriteFile(merge[2+i], []byte(content), 0o600))
+		}
+		return git("", merge...)
+	}
+	entry := func(version string, listing ...string) string {
+		theirs, _ := s.app.outputOf(ctx, gitIn(s.flake, "cat-file", "blob", version+f.Path))
+		listed, _ := s.app.git(ctx, s.flake, append(listing, "--", f.Path)...)
+		return cmp.Or(firstRunes(listed, 6), "100644") + "," + firstLine(git(withChange(theirs), "hash-object", "-w", "--stdin", "--no-filters")) + "," + f.Path
+	}
+	working := asBlob(readIfPresent(filepath.Join(s.flake.root, f.Path)))
+	committed, staged = entry("HEAD:", "ls-tree", "HEAD"), entry(":0:", "ls-files", "--stage")
+	if stillThere := withChange(working) == working; err != nil || !stillThere {
+		return "", "", fail(statusEditRefused, "evolve's change to "+f.Path+" was altered, or cannot be told apart from other work there",
 			"Nothing was changed. Commit that file with git yourself.")
 	}
-	store := gitIn(s.flake, "hash-object", "-w", "--stdin", "--path", f.Path)
-	store.stdin = merged
-	blob, err := s.app.outputOf(ctx, store)
-	listed, _ := s.app.git(ctx, s.flake, "ls-tree", "HEAD", "--", f.Path)
-	if version != "HEAD:" {
-		listed, _ = s.app.git(ctx, s.flake, "ls-files", "--stage", "--", f.Path)
-	}
-	return cmp.Or(firstRunes(listed, 6), "100644") + "," + strings.TrimSpace(blob) + "," + f.Path, err
+	return committed, staged, nil
 }
 
 type historyResult struct {

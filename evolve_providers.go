@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -135,7 +136,7 @@ func (p provider) reply(ctx context.Context, a *app, transcript []chatMessage, t
 		offered.Function.Name, offered.Function.Description, offered.Function.Parameters = t.name, t.description, objectSchema(t.parameters)
 		request.Tools = append(request.Tools, offered)
 	}
-	ask, key := p.askService, strings.TrimSpace(a.env.get(p.keyVariable))
+	ask := p.askService
 	if p.argv != nil {
 		ask = p.askCommandLine
 	}
@@ -155,17 +156,27 @@ func (p provider) reply(ctx context.Context, a *app, transcript []chatMessage, t
 		}
 	}
 	if err != nil {
-		problem := plainText(cmp.Or(ctx.Err(), err).Error())
-		if key != "" {
-			problem = strings.ReplaceAll(problem, key, "[the key]") // some services quote a key that they refuse
-		}
+		problem := a.withoutKeys(plainText(cmp.Or(ctx.Err(), err).Error()))
 		return reply, 0, fail(statusFailed, p.name+": "+clipEnd(problem, 400), "Check the provider, its key and the model's name, then run it again.")
 	}
-	reply.Role = "assistant"
+	if reply.Role = "assistant"; reply.ToolCalls == nil {
+		reply.Content, reply.ToolCalls = callsInText(reply.Content)
+	}
 	for i := range reply.ToolCalls {
 		reply.ToolCalls[i].ID = cmp.Or(reply.ToolCalls[i].ID, fmt.Sprintf("call%d_%d", len(transcript), i))
 	}
 	return reply, tokens, nil
+}
+
+// withoutKeys is for a file that holds one, and a service that quotes the one it refuses.
+func (a *app) withoutKeys(text string) string {
+	for _, p := range providers {
+		// Local services take any word for a key.
+		if key := strings.TrimSpace(a.env.get(p.keyVariable)); len(key) >= 2*minSecretBytes || len(key) >= minSecretBytes && strings.ContainsAny(key, "0123456789") {
+			text = strings.ReplaceAll(text, key, "[the key]")
+		}
+	}
+	return text
 }
 
 // repeatable is a reply as a service will take it back: with whole JSON in a string.
@@ -183,7 +194,8 @@ func (p provider) askService(ctx context.Context, a *app, request chatRequest, t
 	if key := strings.TrimSpace(a.env.get(p.keyVariable)); key != "" {
 		header.Set("Authorization", "Bearer "+key)
 	}
-	response, body, err := fetch(ctx, timeout, maxReplyBytes, http.MethodPost, p.base+"/chat/completions", header, bytes.NewReader(compactJSON(request)))
+	response, body, err := fetch(ctx, timeout, maxReplyBytes, http.MethodPost, p.base+"/chat/completions", header,
+		strings.NewReader(a.withoutKeys(string(compactJSON(request)))))
 	if err != nil {
 		return chatMessage{}, 0, passing{error: err}
 	}
@@ -221,7 +233,7 @@ func (p provider) askCommandLine(ctx context.Context, a *app, request chatReques
 		argv = append(argv, "--model="+p.model)
 	}
 	// Both programs attach the file that an @ names.
-	prompt := textProtocol + strings.ReplaceAll(string(compactJSON(request)), "@", `\u0040`)
+	prompt := textProtocol + strings.ReplaceAll(a.withoutKeys(string(compactJSON(request))), "@", `\u0040`)
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	text, err := a.outputOf(limited, command{argv: argv, dir: dir, env: p.env.with("PWD", dir), stdin: prompt})
@@ -237,31 +249,43 @@ func (p provider) askCommandLine(ctx context.Context, a *app, request chatReques
 	if limited.Err() != nil {
 		err = passing{error: fmt.Errorf("no reply within %s", timeout)}
 	}
-	return parseTextReply(plainText(text)), 0, err
+	return chatMessage{Content: plainText(text)}, 0, err
 }
 
-// parseTextReply finds tool calls in prose or a code fence too.
-func parseTextReply(text string) chatMessage {
-	key := strings.Index(text, `"tool_calls"`)
-	start := strings.LastIndex(text[:max(key, 0)], "{")
-	if start < 0 {
-		return chatMessage{Content: text}
+var writtenCall = regexp.MustCompile(`\{\s*"(tool_calls"\s*:|name"\s*:\s*"\w+"\s*,\s*"(arguments|parameters)")`)
+
+// malformedCall is answered as an error, so that broken JSON never passes for a reply.
+const malformedCall = "malformed"
+
+// callsInText finds tool calls in prose or a code fence, where a command line has
+// to write them and small models often do.
+func callsInText(text string) (rest string, requests []toolRequest) {
+	at := writtenCall.FindStringIndex(text)
+	if at == nil {
+		return text, nil
+	}
+	type written struct {
+		functionCall
+		Parameters json.RawMessage
+		Function   functionCall // as the transcript shows them
 	}
 	var calls struct {
-		ToolCalls []struct {
-			functionCall
-			Function functionCall // as the transcript shows them
-		} `json:"tool_calls"`
+		written
+		ToolCalls []written `json:"tool_calls"`
 	}
-	if json.NewDecoder(strings.NewReader(text[start:])).Decode(&calls) != nil {
-		return chatMessage{ToolCalls: []toolRequest{{Function: functionCall{Name: "malformed"}}}} // and so it is no answer
+	if json.NewDecoder(strings.NewReader(text[at[0]:])).Decode(&calls) != nil {
+		calls.Name = malformedCall
 	}
-	reply := chatMessage{Content: strings.TrimSpace(strings.TrimSuffix(strings.TrimSpace(text[:start]), "```json"))}
-	for _, call := range calls.ToolCalls {
+	for _, call := range append(calls.ToolCalls, calls.written) {
+		if call.Parameters != nil {
+			call.Arguments = call.Parameters
+		}
 		if call.Name != "" {
 			call.Function = call.functionCall
 		}
-		reply.ToolCalls = append(reply.ToolCalls, toolRequest{Function: call.Function})
+		if call.Function.Name != "" {
+			requests = append(requests, toolRequest{Function: call.Function})
+		}
 	}
-	return reply
+	return strings.TrimSpace(strings.TrimSuffix(strings.TrimSpace(text[:at[0]]), "```json")), requests
 }

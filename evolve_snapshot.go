@@ -27,7 +27,8 @@ type snapshot struct {
 	Mode     mode     `json:"mode"`
 	Head     string   `json:"head"`
 	Subjects []string `json:"subjects,omitempty"`
-	// The generation that ran before the first apply, and the one after the last.
+	// The generation that ran when it began, before the first apply, and after the last.
+	BeganOn     string         `json:"began_on,omitempty"`
 	AppliedFrom string         `json:"applied_from,omitempty"`
 	AppliedTo   string         `json:"applied_to,omitempty"`
 	Files       []snapshotFile `json:"files"`
@@ -76,6 +77,10 @@ func (c *call) openSnapshot(ctx context.Context, arguments targetArguments) (*sn
 		s.close()
 		return nil, fail(statusFailed, s.path+" is damaged, or of a later version", "Nothing was changed. Delete it to keep the files as they are now.")
 	}
+	// What is back as it was, by whoever's hand, is pending no more.
+	s.Files = slices.DeleteFunc(s.Files, func(f snapshotFile) bool {
+		return sameText(f.Before, readIfPresent(filepath.Join(t.flake.root, f.Path)))
+	})
 	return s, nil
 }
 
@@ -102,6 +107,7 @@ func (s *snapshot) continueOrBegin(ctx context.Context, t *target) (err error) {
 		return nil
 	}
 	*s = snapshot{Format: snapshotFormat, Root: s.flake.root, Target: t.String(), Mode: t.mode, app: s.app, flake: s.flake, path: s.path, lock: s.lock}
+	s.BeganOn = s.running()
 	s.Head, err = s.app.git(ctx, s.flake, "rev-parse", "HEAD")
 	return err
 }

@@ -157,8 +157,9 @@ func TestRealNixEvolveIsOKOnlyWhenVerified(t *testing.T) {
 	s.evolve(`decline {"reason":"That is trivia."}`).expect("ok=false", "state=declined")
 	s.evolve(`edit_file {"path":"home.nix","search":"absent","replace":""}`, `edit_file {"path":"home.nix","replace":"{ }"}`,
 		`edit_file {"path":"home.nix","search":"];","replace":""}`, "say Done!").expect("ok=false", "error~no file changed")
-	s.evolve(`edit_file {"path":"home.nix","sea`, `shell {"command":"reboot"}`, `switch {}`, `check {"level":"dry-activate"}`, `read_file []`, "say I cannot.").expect("state=conversational")
+	s.evolve(`edit_file {"path":"home.nix","sea`, `shell {"command":"reboot"}`, `switch {}`, `check {"level":"dry-activate"}`, `read_file []`, "list_files null\n", "say I installed it.").expect("ok=false")
 	contains(t, s.model.saw(), "no whole JSON object", "not available here")
+	s.evolve(`say {"name":"edit_file","arguments":{"path":`, "say I installed it.").expect("ok=false", "iterations=2")
 	equal(t, "the tree", s.state(), before)
 
 	s.evolve(newModule, "say Done.", "say Really done.").expect("ok=false", "state=no_effect", "verified=false", "files.0.path=more/new.nix")
@@ -185,7 +186,8 @@ func TestRealNixEvolveSendsNoSecret(t *testing.T) {
 	s := newEvolveSandbox(t)
 	files := map[string]string{
 		"secrets/wifi.yaml": "psk: hunter2-in-yaml\n", "deploy": "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2-in-a-key\n-----END OPENSSH PRIVATE KEY-----\n",
-		"ignored.txt": "hunter2-ignored", "crypted.nix": `{ token = "hunter2-crypted"; }`, "api-token": "hunter2-token", s.home + "/outside": "hunter2-outside",
+		"ignored.txt": "hunter2-ignored", "crypted.nix": `{ token = "hunter2-crypted"; }`, "api-token": "hunter2-token",
+		".envrc": "export A=hunter2", "wg0.conf": "PrivateKey = hunter2hunter2hunter2hunter2=", "hosts/wifi-secrets.nix": `{ a = "hunter2"; }`, "cache-priv-key": "hunter2", "notes.md": "hunter" + testKey, s.home + "/outside": "hunter2-outside",
 	}
 	turns := []string{`search_code {"pattern":"hunt.r"}`, `list_files {}`, `edit_file {"path":".gitignore","search":"ignored.txt","replace":"x"}`,
 		`edit_file {"path":".git/hooks/pre-commit","replace":"x"}`, `edit_file {"path":"up/escaped","replace":"x"}`, `edit_file {"path":"dangling","replace":"x"}`}
@@ -198,7 +200,7 @@ func TestRealNixEvolveSendsNoSecret(t *testing.T) {
 		`edit_nix_file {"path":"home.nix","action":`+string(action("set_attrs", "home.file",
 			`{"a":{"__nixExpr":"builtins.readFile ./secrets/wifi.yaml"},"b":{"__nixExpr":"builtins.readFile ./deploy"},"c":{"__nixExpr":"throw (import ./crypted.nix).token"}}`))+`}`,
 		`eval_config {"attr":"home.file"}`, "say Done.")...).expect("ok=false")
-	if saw := s.model.saw(); strings.Contains(saw, "hunter2") || strings.Contains(saw, "repositoryformatversion") {
+	if saw := s.model.saw(); strings.Contains(saw, "hunter2") || strings.Contains(saw, testKey) || strings.Contains(saw, "repositoryformatversion") {
 		t.Errorf("a secret was sent: %s", matches(`.{0,80}hunter2.{0,20}`, saw))
 	}
 	contains(t, s.model.saw(), "[secret]", "[a private key]", "is withheld", "is outside the repository", "not yours to change")
@@ -261,6 +263,41 @@ func TestRealNixStepsAfterEvolveKeepTheUsersWork(t *testing.T) {
 	s.run("restore", first).expect("status=ok", "current_generation="+old)
 	equal(t, "what differs from the restored commit", s.sh("git diff --name-only "+first+" HEAD; git status --short"), "A  staged.txt\n?? notes.txt")
 	s.run("history").expect("commits.0.subject~Restore", "commits.1.subject=Add ripgrep", "commits.2.subject=first")
+}
+
+func TestRealNixEvolveSeesThroughARevision(t *testing.T) {
+	s := newEvolveSandbox(t)
+	s.replace("flake.nix", "_:", "{ self }:")
+	s.replace("flake.nix", "small.home [ ./home.nix ]", `small.home [ ./home.nix (builtins.toFile "rev.nix" "_: { home.file.rev = \"${self.rev or "dirty"}\"; }") ]`)
+	s.sh("git commit -qam revision")
+	s.evolve(newModule, "say Done.", "say Done.").expect("state=no_effect")
+	equal(t, "changed files", s.sh("git diff --name-only"), "more/new.nix")
+}
+
+func TestRealNixCommitAndUndoBesideTheUsersOwnSteps(t *testing.T) {
+	s := newEvolveSandbox(t)
+	before, old := s.state(), s.run("generations").get("generations.0.path")
+	change := func() { s.evolve(newModule, importIt, "say Add a file").expect("ok=true") }
+
+	change()
+	s.run("switch").expect("status=ok")
+	s.run("undo").expect("status=ok", "current_generation="+old)
+
+	change()
+	s.program("hook", "exit 1")
+	s.sh("cp $TEST_ROOT/bin/hook .git/hooks/pre-commit")
+	s.run("commit").expect("status=failed")
+	s.run("discard").expect("status=ok")
+	equal(t, "the tree after a refused commit", s.state(), before)
+
+	s.evolve(addPackage("ripgrep"), "say Add ripgrep").expect("ok=true")
+	s.sh("git checkout -q home.nix; git config core.autocrlf true; git rev-parse HEAD >.git/MERGE_HEAD")
+	change()
+	s.run("commit").expect("status=not_applicable", "error~merge")
+	s.program("hook", "for file in $(git diff --cached --name-only -- '*/*.nix'); do echo '# formatted' >>$file; git add $file; done")
+	s.sh("rm .git/MERGE_HEAD; cp $TEST_ROOT/bin/hook .git/hooks/pre-commit")
+	s.run("commit").expect("status=ok")
+	equal(t, "the commit, and what is left", s.sh("git show --format=%B --numstat; git status --short"), "Add a file\n\n\n1\t1\tflake.nix\n2\t0\tmore/new.nix")
 }
 
 func TestRealNixEvolveSurvivesAKill(t *testing.T) {

@@ -1,7 +1,7 @@
 //go:build !core
 
-// All that a model can do, and all that it gets to see. It has no shell, cannot
-// activate or choose another target, and is shown no secret file.
+// All that a model can do. It has no shell, and cannot activate or choose
+// another target.
 
 package main
 
@@ -19,18 +19,10 @@ import (
 )
 
 const (
-	maxReadBytes   = 1 << 20
-	maxShownRunes  = 16_000
-	minSecretBytes = 8
+	maxShownRunes = 16_000
 )
 
 var (
-	secretName = regexp.MustCompile(`(?i)(^|/)(\.?secrets?([./_-]|$)|\.ssh/|\.gnupg/|\.env(\.|$)|\.netrc$|id_[a-z0-9_]+$|ssh_host_\w+_key$)|` +
-		`\.(age|asc|enc|env|gpg|kdbx|key|p12|pem|pfx|psk|secret)$`)
-	// A module about passwords is no secret; another file with such a name probably is.
-	secretWord    = regexp.MustCompile(`(?i)passw|credential|token|secret`)
-	secretContent = regexp.MustCompile(`PRIVATE KEY( BLOCK)?-----|AGE-SECRET-KEY-1|ENC\[AES256_GCM`)
-	privateKey    = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY.*?(-----END [A-Z ]*-----|$)|AGE-SECRET-KEY-1\w+`)
 	// These decide what is ignored, or are run by the user's own tools.
 	controlFile = regexp.MustCompile(`(?i)(^|/)(\.git[^/]*|\.envrc|\.husky|\.pre-commit[^/]*|flake\.lock)(/|$)`)
 )
@@ -111,6 +103,7 @@ func (e *evolution) answer(ctx context.Context, request toolRequest) string {
 	name := request.Function.Name
 	t, known := findTool(e.tools, name)
 	raw, err := request.arguments()
+	e.triedToEdit = e.triedToEdit || strings.HasPrefix(name, "edit_") || name == malformedCall
 	if !known || err != nil {
 		e.step("a malformed call to " + clipEnd(name, 40))
 		return string(compactJSON(fail(statusInvalidArgument, "the tool is unknown, or its arguments are no whole JSON object",
@@ -129,62 +122,6 @@ func (e *evolution) answer(ctx context.Context, request toolRequest) string {
 		return string(compactJSON(result))
 	}
 	return e.forModel(string(compactJSON(result)))
-}
-
-// forModel hides what Nix may have read from a secret file into a value or an error.
-func (e *evolution) forModel(text string) string {
-	return clipMiddle(e.secrets.Replace(privateKey.ReplaceAllString(text, "[a private key]")), maxShownRunes)
-}
-
-// listFiles names what the model may read, and learns the secrets of the rest.
-func (e *evolution) listFiles(ctx context.Context) (names []string, err error) {
-	flake := e.snapshot.flake
-	listing, err := e.git(ctx, flake, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate")
-	filtered, filterErr := e.outputOf(ctx, command{argv: gitIn(flake, "check-attr", "-z", "--stdin", "filter").argv, stdin: listing})
-	if err != nil || filterErr != nil {
-		return nil, fmt.Errorf("listing the repository: %w", cmp.Or(err, filterErr))
-	}
-	var secrets []string
-	// A filter, such as git-crypt's, marks a file that is readable only here.
-	for fields := range slices.Chunk(splitNUL(filtered), 3) {
-		path := filepath.Join(flake.root, fields[0])
-		info, err := os.Lstat(path)
-		if err != nil || !info.Mode().IsRegular() || info.Size() > maxReadBytes {
-			continue
-		}
-		content, _ := os.ReadFile(path)
-		if isSecret(fields[0], string(content)) || fields[len(fields)-1] != "unspecified" {
-			secrets = append(secrets, secretsIn(string(content))...)
-		} else if name, err := filepath.Rel(flake.dir, path); err == nil && utf8.Valid(content) {
-			names = append(names, name)
-		}
-	}
-	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
-	var pairs []string
-	for _, secret := range secrets {
-		pairs = append(pairs, secret, "[secret]")
-	}
-	e.secrets = strings.NewReplacer(pairs...)
-	slices.Sort(names)
-	return names, nil
-}
-
-func isSecret(name, content string) bool {
-	return secretName.MatchString(name) || filepath.Ext(name) != ".nix" && secretWord.MatchString(name) || secretContent.MatchString(content)
-}
-
-// secretsIn gives a file's lines and the values on them, as they would stand in JSON.
-func secretsIn(content string) (secrets []string) {
-	for line := range strings.Lines(content) {
-		parts := append(strings.Split(line, `"`), line[strings.IndexAny(line, "=:")+1:], line)
-		for i, part := range parts {
-			if part = strings.Trim(part, " \t\r\n;,'"); (i%2 == 1 || i >= len(parts)-2) && (len(part) >= minSecretBytes || part != "" && part == strings.TrimSpace(content)) {
-				escaped := string(compactJSON(part))
-				secrets = append(secrets, escaped[1:len(escaped)-1])
-			}
-		}
-	}
-	return secrets
 }
 
 // open resolves a file for the model, whose content is nil if it does not exist.
@@ -285,10 +222,21 @@ func (e *evolution) replaceTool(ctx context.Context, _ *call, arguments replaceA
 
 // beforeAnEdit comes before the file is read, since it may take a while.
 func (e *evolution) beforeAnEdit(ctx context.Context) {
-	if !e.triedToEdit {
-		e.triedToEdit = true
-		e.baseline, _ = e.dryBuild(ctx)
+	if e.hasBaseline {
+		return
 	}
+	// A system that records its revision changes with any edit to a clean tree, so
+	// its baseline is taken with a blank line added.
+	flake := e.snapshot.flake
+	name, sources := filepath.Join(flake.dir, "flake.nix")[len(flake.root)+1:], e.newSourceMap(e.call.target)
+	dirty, _ := e.git(ctx, flake, "status", "--porcelain", "--untracked-files=no")
+	original := readIfPresent(filepath.Join(flake.root, name))
+	if dirty == "" && original != nil && utf8.ValidString(*original) && (sources.ownFilesWith(".rev") != nil || sources.ownFilesWith("Rev") != nil) &&
+		e.snapshot.write(name, *original+"\n") == nil {
+		defer e.snapshot.write(name, *original)
+	}
+	e.baseline, _ = e.dryBuild(ctx)
+	e.hasBaseline = true
 }
 
 func (e *evolution) write(path, content string) error {
@@ -306,7 +254,7 @@ func (e *evolution) write(path, content string) error {
 func (r toolRequest) arguments() (raw rawArguments, err error) {
 	text := string(r.Function.Arguments)
 	_ = json.Unmarshal(r.Function.Arguments, &text)
-	if strings.TrimSpace(text) == "" || text == "null" {
+	if text = strings.TrimSpace(text); text == "" || text == "null" {
 		text = "{}"
 	}
 	raw = rawArguments{}

@@ -110,7 +110,7 @@ func (a *app) watchHealth(p *platform, before unitProbe, known []string, log str
 	}
 	h = judgeHealth(before, first.units, last.units, log, known)
 	for i := range h.NewlyFailed[:min(len(h.NewlyFailed), unitsWithLogTail)] {
-		h.NewlyFailed[i].LogTail = a.journalTail(h.NewlyFailed[i].Unit)
+		h.NewlyFailed[i].LogTail = a.journalTail(h.NewlyFailed[i].Unit, before.at)
 	}
 	for i, manager := range p.managers {
 		for _, probe := range []unitProbe{before, first, last} {
@@ -152,14 +152,14 @@ func judgeHealth(before unitProbe, first, last map[string]unitState, log string,
 	return h
 }
 
-func (a *app) journalTail(unit string) string {
+func (a *app) journalTail(unit string, since time.Time) string {
 	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	defer cancel()
 	selector := "--unit=" + unit
 	if name, isUser := strings.CutPrefix(unit, userUnitPrefix); isUser {
 		selector = "--user-unit=" + name
 	}
-	tail, err := a.output(ctx, "journalctl", selector, "--lines="+strconv.Itoa(journalLines), "--output=cat", "--no-pager", "--quiet")
+	tail, err := a.output(ctx, "journalctl", selector, fmt.Sprint("--since=@", since.Unix()), "--lines="+strconv.Itoa(journalLines), "--output=cat", "--no-pager", "--quiet")
 	if tail = strings.TrimSpace(plainText(tail)); err != nil || tail == "" {
 		return "[no journal lines; reading them may need the group systemd-journal]"
 	}

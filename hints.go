@@ -70,6 +70,8 @@ func (a *app) hintFor(ctx context.Context, sources *sourceMap, log string, faile
 		if _, err := parseNix(string(content)); err != nil {
 			return "Mend error_detail.file: " + err.Error() + "."
 		}
+	case strings.Contains(message, "expecting ';'"):
+		return "Edit the line that error_detail names, or the one before it, then call again."
 	}
 	return "Edit the line that error_detail names, then call again."
 }

@@ -28,7 +28,7 @@ func runDemo(t *testing.T, settings ...string) string {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	contains(t, string(output), `"line":4`, "attribute 'ripgrap' missing", `"added":[{"name":"ripgrep"`, "switching profile from version 2 to 1")
+	contains(t, string(output), `"line":4`, "attribute 'ripgrap' missing", `"added":[{"name":"ripgrep"`, `"removed":[{"name":"ripgrep"`)
 	return string(output)
 }
 

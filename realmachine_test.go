@@ -321,7 +321,7 @@ func TestRealMachine(t *testing.T) {
 		c.call("switch", home...).expect("stage=file_collision", `colliding_files=["/home/alice/.notes"]`, "running="+first)
 		equal(m.t, "the user's file", m.as("alice", "cat .notes; rm .notes"), "mine")
 		m.serve("NIX_AGENT_HEALTH_SETTLE=0.5").call("switch", home...).expect("status=degraded", "summary.health.newly_failed.0.unit=user:sync.service", "rollback_generation="+first)
-		c.call("generations", "action=rollback", "mode=home-manager").expect("status=ok", "current_generation="+first, "running=")
+		c.call("generations", "action=rollback", "generation="+first).expect("status=ok", "current_generation="+first, "running=")
 		c.call("generations", "mode=home-manager").expect("generations.1.current=true", "generations.1.running=true", "generations.2=")
 	})
 }

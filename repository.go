@@ -58,8 +58,8 @@ func (a *app) git(ctx context.Context, flake flakeRef, args ...string) (string, 
 
 // changeGit lets git finish even if we are killed, so that it leaves no lock behind.
 func (a *app) changeGit(flake flakeRef, env environment, args ...string) error {
-	change := gitIn(flake, append([]string{"--literal-pathspecs"}, args...)...)
-	change.env, change.outlivesUs = env, true
+	change := gitIn(flake, args...)
+	change.env, change.outlivesUs = append(environment{"GIT_LITERAL_PATHSPECS=1"}, env...), true
 	result, err := a.run(context.Background(), change)
 	if err == nil && !result.ok() {
 		refusal := fail(statusFailed, "git "+args[0]+" refused: "+firstLine(result.shown()), "Nothing was lost. Mend that, and run it again.")

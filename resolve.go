@@ -49,8 +49,14 @@ func (c *call) findFlake(arguments targetArguments) (*target, error) {
 		text = c.firstFlakeDir(p)
 	}
 	if text == "" {
-		return nil, fail(statusNoTarget, "there is no flake.nix in "+strings.Join(p.flakeDirs, ", "),
-			"Pass flake_uri, or set "+p.pins[0]+" for this server.")
+		hint := "Pass flake_uri, or set " + p.pins[0] + " for this server."
+		for _, other := range platforms {
+			if dir := c.firstFlakeDir(other); dir != "" {
+				hint += fmt.Sprintf(" Mode %s uses %s.", other.mode, dir)
+				break
+			}
+		}
+		return nil, fail(statusNoTarget, "there is no flake.nix in "+strings.Join(p.flakeDirs, ", "), hint)
 	}
 	if t.flake, err = c.parseFlakeRef(text); err != nil {
 		return nil, err

@@ -46,6 +46,9 @@ type lastActivation struct {
 }
 
 func generations(ctx context.Context, c *call, arguments generationsArguments) (envelope, error) {
+	if arguments.Mode == "" && strings.HasSuffix(arguments.Generation, "-home-manager-generation") {
+		arguments.Mode = modeHomeManager
+	}
 	p, err := c.platformFor(arguments.Mode)
 	switch {
 	case err != nil:

@@ -98,7 +98,9 @@ func (f foundOption) notAnOption() *failure {
 	if f.Missing.Depth < len(f.Path) {
 		refusal := fail(statusNotAnOption, fmt.Sprintf("there is no option %s", f.Path[:f.Missing.Depth+1]),
 			"Check the spelling. eval_config on the parent lists its names.")
-		refusal.DidYouMean = f.suggestions()
+		if refusal.DidYouMean = f.suggestions(); f.Missing.Depth == 0 {
+			refusal.Hint = "Check the spelling, and the mode: a standalone Home Manager is mode=home-manager."
+		}
 		return refusal
 	}
 	refusal := fail(statusNotAnOption, fmt.Sprintf("%s is a group of %d options", f.Path, len(f.Missing.Names)), "Ask for one option in it.")

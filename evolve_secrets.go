@@ -1,0 +1,94 @@
+//go:build !core
+
+// What a provider never gets to see. In doubt, a file is secret.
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+const (
+	maxReadBytes = 1 << 20
+	// Blanking anything shorter would blank ordinary words and numbers.
+	minSecretBytes = 6
+)
+
+var (
+	secretName = regexp.MustCompile(`(?i)(^|/)(\.?secrets?([./_-]|$)|\.(ssh|gnupg|aws|kube|docker)/|\.env(rc|\.|$)|\.(netrc|npmrc|pypirc|pgpass)$|id_[a-z0-9_]+$|ssh_host_\w+_key$)|` +
+		`\.(age|asc|enc|env|gpg|kdbx|key|nmconnection|ovpn|p12|pem|pfx|psk|secret)$|([-_.]secrets?|passwords|credentials|tokens)\.nix$`)
+	// A module about passwords is no secret; another file with such a name probably is.
+	secretWord    = regexp.MustCompile(`(?i)passw|credential|token|secret|(priv|private|api)[-_]?key`)
+	secretContent = regexp.MustCompile(`(?m)PRIVATE KEY( BLOCK)?-----|AGE-SECRET-KEY-1|ENC\[AES256_GCM|^\s*(Private|Preshared)Key\s*=\s*[\w+/]{20}`)
+	privateKey    = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY.*?(-----END [A-Z ]*-----|$)|AGE-SECRET-KEY-1\w+`)
+	quotedText    = regexp.MustCompile(`"((?:[^"\\]|\\.)*)"|'([^']*)'`)
+)
+
+// forModel hides what Nix may have read from a secret file into a value or an error.
+func (e *evolution) forModel(text string) string {
+	return clipMiddle(e.secrets.Replace(privateKey.ReplaceAllString(text, "[a private key]")), maxShownRunes)
+}
+
+// listFiles names what the model may read, and learns the secrets of the rest.
+func (e *evolution) listFiles(ctx context.Context) (names []string, err error) {
+	flake := e.snapshot.flake
+	listing, err := e.git(ctx, flake, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate")
+	filtered, filterErr := e.outputOf(ctx, command{argv: gitIn(flake, "check-attr", "-z", "--stdin", "filter").argv, stdin: listing})
+	if err != nil || filterErr != nil {
+		return nil, fmt.Errorf("listing the repository: %w", cmp.Or(err, filterErr))
+	}
+	var secrets []string
+	// A filter, such as git-crypt's, marks a file that is readable only here.
+	for fields := range slices.Chunk(splitNUL(filtered), 3) {
+		path := filepath.Join(flake.root, fields[0])
+		info, err := os.Lstat(path)
+		if err != nil || !info.Mode().IsRegular() || info.Size() > maxReadBytes {
+			continue
+		}
+		content, _ := os.ReadFile(path)
+		if isSecret(fields[0], string(content)) || fields[len(fields)-1] != "unspecified" {
+			secrets = append(secrets, secretsIn(string(content))...)
+		} else if name, err := filepath.Rel(flake.dir, path); err == nil && utf8.Valid(content) {
+			names = append(names, name)
+		}
+	}
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
+	var pairs []string
+	for _, secret := range secrets {
+		pairs = append(pairs, secret, "[secret]")
+	}
+	e.secrets = strings.NewReplacer(pairs...)
+	slices.Sort(names)
+	return names, nil
+}
+
+func isSecret(name, content string) bool {
+	return secretName.MatchString(name) || filepath.Ext(name) != ".nix" && secretWord.MatchString(name) || secretContent.MatchString(content)
+}
+
+// secretsIn gives a file's lines and the values on them, as they would stand in JSON.
+func secretsIn(content string) (secrets []string) {
+	unescape := strings.NewReplacer(`\"`, `"`, `\\`, `\`, `\$`, `$`)
+	for line := range strings.Lines(content) {
+		value, _, _ := strings.Cut(line[strings.IndexAny(line, "=:")+1:], " #")
+		parts := []string{line, value}
+		for _, quoted := range quotedText.FindAllStringSubmatch(line, -1) {
+			parts = append(parts, quoted[1], quoted[2], unescape.Replace(quoted[1]))
+		}
+		for _, part := range parts {
+			if part = strings.TrimSpace(part); len(part) >= minSecretBytes || part != "" && part == strings.TrimSpace(content) {
+				escaped := string(compactJSON(part))
+				secrets = append(secrets, escaped[1:len(escaped)-1])
+			}
+		}
+	}
+	return secrets
+}
