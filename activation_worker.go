@@ -55,7 +55,13 @@ func (a *app) activationWorker(phase string, m mode, fileCount string) error {
 
 	record.Outcome = a.carryOut(p, record.Plan, record.Before, record.KnownFailing, log)
 	if back := record.Plan.OnDegraded; back != nil && record.Outcome.Status == statusDegraded {
-		back.RestoreProfile = a.restoreStep(p, readMachine(p.layout(a)))
+		// The new system's sudo rules may name another nix-env than the old one's did.
+		now := readMachine(p.layout(a))
+		if to, _ := now.holding(back.System); to != nil {
+			if again, err := a.planRollback(p, now, *to, back.Specialisation); err == nil {
+				back = &again
+			}
+		}
 		record.Rollback = a.carryOut(p, *back, record.Outcome.machineState, record.Outcome.failing(nil), log)
 	}
 	record.Finished = a.timestamp()

@@ -115,7 +115,9 @@ func (a *app) chooseProvider(name, model string) (provider, error) {
 		return lacks("--evolve-model")
 	}
 	if !strings.Contains(p.base, "://") {
-		p.base = "http://" + p.base
+		if p.base = "http://" + p.base; name == "ollama" && strings.Count(p.base, ":") == 1 && strings.Count(p.base, "/") == 2 {
+			p.base += ":11434"
+		}
 	}
 	if strings.Count(p.base, "/") == 2 {
 		p.base += "/v1"

@@ -35,7 +35,7 @@ type platform struct {
 	// Activating it.
 	privileged    bool
 	switcher      string
-	boots         bool // has boot entries, dry activation and specialisations
+	boots         bool // has boot entries and dry activation
 	splitsAtDots  bool // its switcher cannot name a host with a dot
 	layout        func(*app) layout
 	rollbackSteps func(profile string, to generation, specialisation string) [][]string
@@ -72,8 +72,8 @@ var platforms = []*platform{
 		flakeDirs:    []string{"~/.config/home-manager", "~/.config/nixpkgs"},
 		machineNames: homeNames, identity: []attrPath{{"home", "username"}},
 		switcher: "home-manager", layout: homeLayout,
-		rollbackSteps: func(profile string, to generation, _ string) [][]string {
-			activate := []string{filepath.Join(to.Path, "activate")}
+		rollbackSteps: func(profile string, to generation, specialisation string) [][]string {
+			activate := []string{filepath.Join(specialised(to.Path, specialisation), "activate")}
 			// Left to itself, the script would add a generation. Before 25.11 it knows no other way.
 			if exists(filepath.Join(to.Path, "gen-version")) {
 				activate = append(activate, "--driver-version", "1")

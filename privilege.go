@@ -72,6 +72,10 @@ func (a *app) asRoot(p *platform, argv []string) ([]string, error) {
 		return argv, err
 	}
 	if !filepath.IsAbs(argv[0]) {
+		// Rules name the system's own programs, whatever a shell has put before them.
+		if own := filepath.Join(p.layout(a).running, p.programDir, argv[0]); exists(own) {
+			program = own
+		}
 		program = sudoersPath(program)
 	}
 	_, err = a.lookPath("sudo")

@@ -208,6 +208,13 @@ func TestRealMachine(t *testing.T) {
 		m.settled().expect("last_activation.status=ok", "last_activation.rollback_generation="+base)
 	})
 
+	m.step(t, "going back after the switch has moved nix-env", func(c *client, base string) {
+		m.configure(service("broken", "exit 1", "Type=oneshot"), `system.activationScript = "cp -a /opt/nix /opt/nix2; `+
+			`ln -sf /opt/nix2/bin/nix-env /usr/local/bin/; sed -i s,/opt/nix/,/opt/nix2/, /etc/sudoers.d/nix-agent";`)
+		c.call("switch", "rollback_on_degraded=true").expect("rolled_back=true", "rollback.commands.0.2=/opt/nix2/bin/nix-env")
+		m.whollyOn(base)
+	})
+
 	m.step(t, "an inhibitor points to boot", func(c *client, base string) {
 		m.configure(`system.switchInhibitor = "broker";`)
 		for range 2 {
@@ -323,5 +330,13 @@ func TestRealMachine(t *testing.T) {
 		m.serve("NIX_AGENT_HEALTH_SETTLE=0.5").call("switch", home...).expect("status=degraded", "summary.health.newly_failed.0.unit=user:sync.service", "rollback_generation="+first)
 		c.call("generations", "action=rollback", "generation="+first).expect("status=ok", "current_generation="+first, "running=")
 		c.call("generations", "mode=home-manager").expect("generations.1.current=true", "generations.1.running=true", "generations.2=")
+
+		m.write("home.nix", `_: { specialisation.dark.".theme" = "1"; }`)
+		themed := c.call("switch", home...).get("current_generation")
+		m.as("alice", themed+"/specialisation/dark/activate --driver-version 1")
+		m.write("home.nix", `_: { specialisation.dark.".theme" = "2"; }`)
+		c.call("switch", home...).expect("status=ok", "specialisation=dark")
+		c.call("generations", "action=rollback", "generation="+themed).expect("status=ok", "specialisation=dark")
+		equal(m.t, "theme", m.as("alice", "cat .theme"), "1")
 	})
 }

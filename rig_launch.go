@@ -22,6 +22,7 @@ import (
 
 var (
 	placeholder = regexp.MustCompile(`\{[a-z-]+\}`)
+	xdgHome     = regexp.MustCompile(`^XDG_[A-Z]+_HOME$`)
 	bareTOMLKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 )
 
@@ -75,6 +76,14 @@ func (c *call) prepareLaunch(ctx context.Context, t *target, verb string, h *har
 }
 
 func (c *call) addHarness(l *launch, h harness, rig builtRig, dir string) error {
+	// Some harnesses clear a server's environment, and with it the flake's pin.
+	if own, serves := rig.Servers[thisServer.Name]; serves && own.Env != nil {
+		for _, entry := range c.env {
+			if name, value, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "NIX_AGENT_") || xdgHome.MatchString(name) {
+				own.Env[name] = cmp.Or(own.Env[name], value)
+			}
+		}
+	}
 	pieces, flags, err := harnessPieces(rig, dir)
 	if err != nil {
 		return err

@@ -128,9 +128,10 @@ func TestRealModulesRigs(t *testing.T) {
 	contains(t, s.rig(0, "show", ".#left"), "odd     deep-toc  Over two")
 
 	s.fakeHarnesses()
+	s.env = s.env.with("NIX_AGENT_FLAKE", "/pinned")
 	var config struct{ MCPServers map[string]standardServer }
 	succeed(t, json.Unmarshal([]byte(matches(`\{"mcpServers.*\}`, s.rig(7, "run", "--harness", "claude"))[0][0]), &config))
-	equal(t, "our own server", s.sh(config.MCPServers["nix-agent"].Command), "served")
+	equal(t, "our own server", s.sh(config.MCPServers["nix-agent"].Command)+" "+config.MCPServers["nix-agent"].Env["NIX_AGENT_FLAKE"], "served /pinned")
 
 	s.replace("flake.nix", "      rigs =", `      rigs = builtins.mapAttrs (_: pkgs: { default = inputs.nix-agent.lib.rig { inherit pkgs; modules = [ self.riglets.odd ]; }; }) nixpkgs.legacyPackages; unused =`)
 	contains(t, s.rig(0, "show"), "default\n  odd")
@@ -148,6 +149,7 @@ func TestRealModulesRigErrors(t *testing.T) {
 		{"riglet.self = 'a'", "", "takes riglets, extends and config, but has riglet"},
 		{"", `riglets.x = { tools = [ (pkgs.writeShellScriptBin "within-limit" "") ]; ` + meta + " };", "two tools are named within-limit"},
 		{"", `riglets.x = { configFiles = pkgs.runCommand "c" { } "mkdir -p $out/word-count; echo 1 >$out/word-count/limit"; ` + meta + " };", "different config file"},
+		{"", `riglets.x = { tools = [ (pkgs.writeText "no-program" "") ]; ` + meta + " };", "holds no program"},
 		{"", `riglets.x = { docs = ./.; ` + meta + " };", "its docs lack"},
 		{"", `riglets.x.meta = { description = "d"; intent = "recipe"; };`, "riglets/extra.nix:1"},
 		{"", `riglets."../x" = { ` + meta + " };", "may hold only letters"},

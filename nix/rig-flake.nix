@@ -12,6 +12,7 @@
         inherit self;
         src = ./.;
       };
+      packages = self.rigs;
       rigs = builtins.mapAttrs (
         _: pkgs:
         library.rigs {

@@ -40,6 +40,7 @@ let
 
   toolRoot = runCommand "${drvName}-tools" { } ''
     mkdir -p $out/bin claimed
+    shopt -u nullglob
     # The same program from two riglets is one tool.
     claim() {
       tool=''${2##*/}
@@ -101,7 +102,7 @@ let
         # Rig ${oneLine name}
 
         Each section is a skill. Read its doc when it applies, before acting, and not otherwise.
-        Its tools are on PATH, with their settings in ${shownConfigRoot}.
+        Run its tools by the paths given; their settings are in ${shownConfigRoot}.
       ''}
       ${eachRiglet (lib.filterAttrs (_: r: r.meta.disclosure != "none") riglets) (
         riglet:
@@ -112,9 +113,8 @@ let
             + fact "What" meta.description
             + fact "Warning" (if meta.broken then "broken; do not use it" else lib.optionalString (lib.elem meta.status [ "draft" "deprecated" ]) meta.status)
             + fact "Keywords" (lib.concatStringsSep ", " meta.keywords)
-            + lib.optionalString (docs != null && meta.disclosure != "eager") (
-              fact "Read when" (if meta.whenToUse == [ ] then "you start" else lib.concatStringsSep "; " meta.whenToUse)
-            )
+            + fact "Use when" (lib.concatStringsSep "; " meta.whenToUse)
+            + lib.optionalString (meta.whenToUse == [ ] && docs != null && meta.disclosure != "eager") (fact "Use when" "you start")
           )}
           for program in ${programsOf (tools.wrapped ++ tools.unwrapped)}; do
             printf -- '- Tool: %s/bin/%s\n' ${quote "${shownToolRoot}"} "''${program##*/}"

@@ -130,18 +130,18 @@ in
         home.packages = option "list of package" [ ];
         home.file = option "attribute set of string" { };
         systemd.user.services = option "attribute set of string" { };
+        specialisation = option "attribute set of attribute set of string" { };
       } files;
       inherit (result.config) home systemd;
-    in
-    result
-    // {
-      activationPackage = build "home-manager-generation" ''
-        mkdir $out
+      generation = homeFiles: specialisations: build "home-manager-generation" ''
+        mkdir -p $out/specialisation
+        ${each specialisations (name: more: "ln -s ${generation (homeFiles // more) { }} $out/specialisation/${name}")}
         echo 1 >$out/gen-version
         ln -s ${profile "home-manager-path" home.packages} $out/home-path
-        ln -s ${tree "home-manager-files" (home.file // units ".config/systemd/user" systemd.user.services)} $out/home-files
+        ln -s ${tree "home-manager-files" (homeFiles // units ".config/systemd/user" systemd.user.services)} $out/home-files
         printf '#!/bin/sh\nexec home-manager-activate %s "$@"\n' $out >$out/activate
         chmod +x $out/activate
       '';
-    };
+    in
+    result // { activationPackage = generation home.file result.config.specialisation; };
 }

@@ -1,4 +1,4 @@
-# All that the rig library may use of nixpkgs. As in stdenv, scripts run in bash with -e.
+# All that the rig library may use of nixpkgs. As in stdenv, scripts run in bash with -e and nullglob.
 { lib, system }:
 rec {
   inherit lib;
@@ -10,7 +10,7 @@ rec {
       // {
         inherit name system script;
         builder = "/bin/sh";
-        args = [ "-c" "exec bash -eu -o pipefail $scriptPath" ];
+        args = [ "-c" "exec bash -eu -o pipefail -O nullglob $scriptPath" ];
         passAsFile = [ "script" ] ++ attrs.passAsFile or [ ];
         PATH = "/usr/bin:/bin:/run/current-system/sw/bin";
         preferLocalBuild = true;
