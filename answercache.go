@@ -4,8 +4,6 @@
 package main
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -23,11 +21,6 @@ type answerCache struct{ dir string }
 func (a *app) newAnswerCache(flake flakeRef, sources digest) answerCache {
 	state := hashName(string(sources[:]), version, a.storeDir, a.env.get("NIX_CONFIG"), a.env.get("NIX_CONF_DIR"), a.env.get("NIX_REMOTE"))
 	return answerCache{filepath.Join(a.cacheHome, "nix-agent/answers", hashName(flake.String()), state)}
-}
-
-func hashName(parts ...string) string {
-	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
-	return hex.EncodeToString(sum[:16])
 }
 
 func (c answerCache) path(q question) string {
@@ -57,12 +50,3 @@ func (c answerCache) remember(q question, answer reply) {
 }
 
 func (c answerCache) clear() { _ = os.RemoveAll(c.dir) }
-
-func pruneOlder(dir string, limit time.Time) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && info.ModTime().Before(limit) {
-			_ = os.RemoveAll(filepath.Join(dir, entry.Name()))
-		}
-	}
-}

@@ -138,13 +138,6 @@ func (a *app) liveProgress(forProgram bool) (report func(string), clear func()) 
 	}
 }
 
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
 func signedSize(bytes int64) string {
 	size, units := float64(bytes), []string{"B", "KiB", "MiB", "GiB"}
 	for ; max(size, -size) >= 1024 && len(units) > 1; units = units[1:] {

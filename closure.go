@@ -53,15 +53,23 @@ func (c *call) evaluateClosure(ctx context.Context, t *target) (err error) {
 	}
 	c.progress("evaluating " + t.String())
 	c.UntrackedFiles = c.untrackedNixFiles(ctx, t.flake)
-	q := query{Kind: "derivation", Paths: []attrPath{t.closure}}
-	t.derivation, err = ask[string](ctx, c, t, q)
-	if err == nil && t.resident != nil && !exists(t.derivation) {
-		// A garbage collection took it; only a new evaluation writes it again.
-		t.resident.forget()
-		t.resident = c.residentFor(ctx, t.flake)
-		t.derivation, err = ask[string](ctx, c, t, q)
-	}
+	_, err = c.liveDerivations(ctx, t, func() (_ []string, err error) {
+		t.derivation, err = ask[string](ctx, c, t, query{Kind: "derivation", Paths: []attrPath{t.closure}})
+		return []string{t.derivation}, err
+	})
 	return err
+}
+
+// liveDerivations evaluates again if a garbage collection has taken a derivation
+// that was remembered, since nothing else writes it.
+func (c *call) liveDerivations(ctx context.Context, t *target, evaluate func() ([]string, error)) ([]string, error) {
+	derivations, err := evaluate()
+	if err != nil || t.resident == nil || count(derivations, exists) == len(derivations) {
+		return derivations, err
+	}
+	t.resident.forget()
+	t.resident = c.residentFor(ctx, t.flake)
+	return evaluate()
 }
 
 func (c *call) planBuild(ctx context.Context, t *target) (buildPlan, error) {
@@ -153,10 +161,6 @@ func (a *app) untrackedNixFiles(ctx context.Context, flake flakeRef) []string {
 		return append(shown, fmt.Sprintf("and %d more", len(files)-len(shown)))
 	}
 	return files
-}
-
-func splitNUL(listing string) []string {
-	return strings.FieldsFunc(listing, func(r rune) bool { return r == 0 })
 }
 
 func (a *app) builderLog(ctx context.Context, drv string) *failedDerivation {

@@ -71,7 +71,9 @@ func (e *evolution) listFiles(ctx context.Context) (names []string, err error) {
 }
 
 func isSecret(name, content string) bool {
-	return secretName.MatchString(name) || filepath.Ext(name) != ".nix" && secretWord.MatchString(name) || secretContent.MatchString(content)
+	// The plain search first, since every file of the repository comes here.
+	mayHoldKey := strings.Contains(content, "KEY") || strings.Contains(content, "Key") || strings.Contains(content, "ENC[")
+	return secretName.MatchString(name) || filepath.Ext(name) != ".nix" && secretWord.MatchString(name) || mayHoldKey && secretContent.MatchString(content)
 }
 
 // secretsIn gives a file's lines and the values on them, as they would stand in JSON.

@@ -4,7 +4,6 @@
 package main
 
 import (
-	"bytes"
 	"maps"
 	"os"
 	"path/filepath"
@@ -15,8 +14,6 @@ import (
 
 const (
 	maxFileListBytes = 1500
-	maxTreeDepth     = 32
-	maxComparedBytes = 1 << 20
 )
 
 var (
@@ -103,14 +100,6 @@ func changedPrograms(p *platform, old, next string) (changes programChanges) {
 	return changes
 }
 
-// below keeps "" for what does not exist.
-func below(dir, name string) string {
-	if dir == "" {
-		return ""
-	}
-	return filepath.Join(dir, name)
-}
-
 func (t treeComparison) compare(name, oldPath, nextPath string, depth int) {
 	old, next := t.inspect(oldPath), t.inspect(nextPath)
 	switch {
@@ -182,19 +171,4 @@ func (e treeEntry) child(name string) string {
 		return ""
 	}
 	return filepath.Join(e.path, name)
-}
-
-// sameContent takes two missing files for the same, and two large ones for different.
-func sameContent(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	if errA != nil || errB != nil {
-		return errA != nil && errB != nil
-	}
-	if infoA.Size() != infoB.Size() || infoA.Mode() != infoB.Mode() || infoA.Size() > maxComparedBytes {
-		return false
-	}
-	contentA, _ := os.ReadFile(a)
-	contentB, _ := os.ReadFile(b)
-	return bytes.Equal(contentA, contentB)
 }

@@ -3,11 +3,18 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
+)
+
+const (
+	maxTreeDepth     = 32 // of links that are followed, or levels that are walked
+	maxComparedBytes = 1 << 20
 )
 
 func exists(path string) bool {
@@ -49,4 +56,49 @@ func writeAtomically(path string, content []byte, permissions fs.FileMode) error
 		return err
 	}
 	return os.Rename(draft.Name(), path)
+}
+
+// below keeps "" for what does not exist.
+func below(dir, name string) string {
+	if dir == "" {
+		return ""
+	}
+	return filepath.Join(dir, name)
+}
+
+func pruneOlder(dir string, limit time.Time) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && info.ModTime().Before(limit) {
+			_ = os.RemoveAll(filepath.Join(dir, entry.Name()))
+		}
+	}
+}
+
+// sameContent takes two missing files for the same, and two large ones for different.
+func sameContent(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	if errA != nil || errB != nil {
+		return errA != nil && errB != nil
+	}
+	if infoA.Size() != infoB.Size() || infoA.Mode() != infoB.Mode() || infoA.Size() > maxComparedBytes {
+		return false
+	}
+	contentA, _ := os.ReadFile(a)
+	contentB, _ := os.ReadFile(b)
+	return bytes.Equal(contentA, contentB)
+}
+
+func eachNixFile(dir string, visit func(path, content string)) {
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() && path != dir && (entry.Name()[0] == '.' || entry.Name() == "node_modules") {
+			return fs.SkipDir
+		}
+		if entry.Type().IsRegular() && filepath.Ext(path) == ".nix" {
+			content, _ := os.ReadFile(path)
+			visit(path, string(content))
+		}
+		return nil
+	})
 }

@@ -57,7 +57,14 @@ func (a *app) residentFor(ctx context.Context, flake flakeRef) *resident {
 		r, pool.residents = pool.residents[at], slices.Delete(slices.Clone(pool.residents), at, at+1)
 	}
 	if r == nil || r.isRetired() || !r.stamp.Load().untouched() {
-		s, err := a.takeStamp(context.WithoutCancel(ctx), flake)
+		s, err := a.takeStamp(ctx, flake)
+		if ctx.Err() != nil {
+			// A cancelled git proves nothing either way.
+			if r != nil {
+				pool.residents = append(pool.residents, r)
+			}
+			return nil
+		}
 		if r != nil && (err != nil || r.isRetired() || s.identity() != r.identity) {
 			r.retire()
 			r = nil

@@ -78,6 +78,7 @@ func runRigVerb(ctx context.Context, a *app, line commandLine) (exitCode, error)
 	if code, err := a.runTool(ctx, work, nil, false); code != exitOK || next.argv == nil {
 		return code, err
 	}
+	a.residents.close()
 	return exitFailed, become(next.argv, next.env)
 }
 
@@ -113,7 +114,7 @@ func (c *call) findRig(ctx context.Context, reference string, all bool) (*target
 		return nil, nil, err
 	}
 	t := &target{platform: rigOutput, flake: flake, host: cmp.Or(flake.attr, "default")}
-	c.target, c.UntrackedFiles = t, c.untrackedNixFiles(ctx, flake)
+	c.target, c.UntrackedFiles, t.resident = t, c.untrackedNixFiles(ctx, flake), c.residentFor(ctx, flake)
 	names, err := try[[]string](ctx, c, t, rigScript, t.output, query{Kind: "names", Extra: compactJSON(c.nixSystem())})
 	switch {
 	case err != nil && !lacksOutput(err, t.output):
@@ -180,19 +181,23 @@ type rigServer struct {
 // buildRig keeps what it builds from the garbage collector, under link.
 func (c *call) buildRig(ctx context.Context, t *target, parts, link string) (builtRig, error) {
 	c.progress("evaluating " + t.String())
-	rig, err := askRig[builtRig](ctx, c, t, parts)
+	var rig builtRig
+	derivations, err := c.liveDerivations(ctx, t, func() (derivations []string, err error) {
+		rig, err = askRig[builtRig](ctx, c, t, parts)
+		if derivations = []string{rig.Home.Derivation}; rig.Entrypoint != nil {
+			derivations = append(derivations, rig.Entrypoint.Derivation)
+		}
+		for _, server := range rig.Servers {
+			if server.Package != nil {
+				derivations = append(derivations, server.Package.Derivation)
+			}
+		}
+		return derivations, err
+	})
 	if err != nil {
 		return rig, err
 	}
-	argv := []string{"nix-store", "--realise", "--no-build-output", "--add-root", link, "--indirect", rig.Home.Derivation}
-	if rig.Entrypoint != nil {
-		argv = append(argv, rig.Entrypoint.Derivation)
-	}
-	for _, server := range rig.Servers {
-		if server.Package != nil {
-			argv = append(argv, server.Package.Derivation)
-		}
-	}
+	argv := append([]string{"nix-store", "--realise", "--no-build-output", "--add-root", link, "--indirect"}, derivations...)
 	result, err := c.perform(ctx, command{argv: argv, onLine: func(line string) { reportBuildLine(line, c.progress) }})
 	if err == nil && !result.ok() {
 		err = c.diagnose(ctx, t, result.stderr)

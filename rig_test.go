@@ -41,6 +41,8 @@ func TestRealNixRunsRigupsRigInEveryHarness(t *testing.T) {
 	s.fakeHarnesses()
 	contains(t, s.rig(0, "show"), "default\n  notes  lazy  Take notes")
 	s.rig(0, "build")
+	s.sh("rm result; nix-store --gc")
+	s.rig(0, "build")
 	home := realPath(s.path("result"))
 	contains(t, s.rig(0, "run", ".#default", "--", "a", "--b"), "start a --b "+home+"/docs")
 	contains(t, s.rig(0, "shell", "--", "within-limit", "x"), "within-limit x")
@@ -67,7 +69,7 @@ func TestRealNixRunsRigupsRigInEveryHarness(t *testing.T) {
 }
 
 // newRigSandbox has a new rig, with stand-ins for nixpkgs and for two more inputs.
-func newRigSandbox(t *testing.T) *sandbox {
+func newRigSandbox(t testing.TB) *sandbox {
 	lib, s := moduleInputs(t)+"/nixpkgs.lib", newNixSandbox(t)
 	s.env = s.env.with("NIX_CONFIG", offlineNixConfig+"\nallow-import-from-derivation = false")
 	s.flake = s.home + "/my rig"

@@ -4,7 +4,6 @@
 package main
 
 import (
-	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -128,19 +127,6 @@ func (m *sourceMap) ownFilesWith(text string) (files []*nixFile) {
 		}
 	})
 	return files
-}
-
-func eachNixFile(dir string, visit func(path, content string)) {
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() && path != dir && (entry.Name()[0] == '.' || entry.Name() == "node_modules") {
-			return fs.SkipDir
-		}
-		if entry.Type().IsRegular() && filepath.Ext(path) == ".nix" {
-			content, _ := os.ReadFile(path)
-			visit(path, string(content))
-		}
-		return nil
-	})
 }
 
 // at is the place of a position, which an import may have moved to another file.

@@ -5,6 +5,8 @@ package main
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -110,4 +112,29 @@ func shellLine(argv ...string) string {
 		words[i] = word
 	}
 	return strings.Join(words, " ")
+}
+
+func splitNUL(listing string) []string {
+	return strings.FieldsFunc(listing, func(r rune) bool { return r == 0 })
+}
+
+func hashName(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:16])
+}
+
+func count[T any](items []T, matches func(T) bool) (n int) {
+	for _, item := range items {
+		if matches(item) {
+			n++
+		}
+	}
+	return n
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
 }

@@ -230,12 +230,3 @@ func (m *sourceMap) addLines(definitions []definition, option attrPath, priority
 		}
 	}
 }
-
-func count[T any](items []T, matches func(T) bool) (n int) {
-	for _, item := range items {
-		if matches(item) {
-			n++
-		}
-	}
-	return n
-}
