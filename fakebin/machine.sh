@@ -22,7 +22,7 @@ new_system() {
 
 select_generation() { ln -sfn "system-$1-link" "$profile"; }
 add_generation() { ln -s "${2:-$(new_system)}" "$profile-$1-link" && select_generation "$1"; }
-run_profile() { ln -sfn "$(readlink -f "$profile${1:+/specialisation/$1}")" "$FAKE_ROOT/run/current-system"; }
+run_profile() { ln -sfn "$(readlink -f "$profile")" "$FAKE_ROOT/run/current-system"; }
 
 # Makes the flake as it is now a generation, and runs it. The first is the booted one.
 generation() {
