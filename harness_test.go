@@ -138,7 +138,7 @@ func sandboxAt(t testing.TB, root string) *sandbox {
 		succeed(t, os.MkdirAll(filepath.Join(root, dir), 0o755))
 	}
 	s.env = environment{
-		"TEST_ROOT=" + root, "TEST_HOSTNAME=testhost", "TEST_GOOS=linux", "GORACE=atexit_sleep_ms=0",
+		"TEST_ROOT=" + root, "TEST_HOSTNAME=testhost", "TEST_GOOS=linux", "GORACE=atexit_sleep_ms=0 halt_on_error=1",
 		"HOME=" + s.home, "USER=alice", "TZ=UTC", "PATH=" + root + "/bin:" + os.Getenv("PATH"),
 		"NIX_STORE_DIR=" + root + "/nix/store", "NIX_STATE_DIR=" + root + "/nix/var/nix", "NIX_LOG_DIR=" + root + "/nix/var/log",
 		"NIX_CONF_DIR=" + root + "/etc/nix", "NIX_CONFIG=" + offlineNixConfig, "NIX_AGENT_HEALTH_SETTLE=0",

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -116,14 +117,14 @@ func (a *app) startPiped(c command) (stop func(), input, output *os.File, err er
 	if err = errors.Join(inputErr, outputErr); err == nil {
 		err = cmd.Start()
 	}
-	stop = func() {
+	stop = sync.OnceFunc(func() {
 		input.Close()
 		output.Close()
 		if cmd.Process != nil {
 			killGroup(cmd.Process)
 			go cmd.Wait() // freeing a large heap takes the kernel a while
 		}
-	}
+	})
 	if err != nil {
 		stop()
 	}

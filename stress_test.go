@@ -52,11 +52,7 @@ func heapInUse() uint64 {
 func TestStress(t *testing.T) {
 	need(t, onPath("nix", "git"), "real Nix", "nix and git on PATH")
 	need(t, exists("/proc/self/fd"), "stress", "Linux")
-	const inFlight = 50
-	calls := 10_000
-	if testing.Short() {
-		calls = 1000
-	}
+	const calls, inFlight = 10_000, 50
 	s := newSandbox(t)
 	succeed(t, os.CopyFS(s.flake, os.DirFS("testdata/flake")))
 	s.add("configuration.nix", "extra.numbers = builtins.genList (n: n) 100000;")
