@@ -268,7 +268,7 @@ func TestRealNixStepsAfterEvolveKeepTheUsersWork(t *testing.T) {
 func TestRealNixEvolveSeesThroughARevision(t *testing.T) {
 	s := newEvolveSandbox(t)
 	s.replace("flake.nix", "_:", "{ self }:")
-	s.replace("flake.nix", "small.home [ ./home.nix ]", `small.home [ ./home.nix (builtins.toFile "rev.nix" "_: { home.file.rev = \"${self.rev or "dirty"}\"; }") ]`)
+	s.replace("flake.nix", "small.home [ ./home.nix ]", `{ activationPackage = (small.home [ ]).pkgs.build "home" "echo ${self.rev or "dirty"}"; }`)
 	s.sh("git commit -qam revision")
 	s.evolve(newModule, "say Done.", "say Done.").expect("state=no_effect")
 	equal(t, "changed files", s.sh("git diff --name-only"), "more/new.nix")
