@@ -239,11 +239,12 @@ func (m *sourceMap) onlyMention(text string) culprit {
 	})
 }
 
-// onlyPathTo is the one path in the user's Nix files that leads to a file.
+// onlyPathTo is the one path in the user's Nix files that leads to a file. Of a
+// forbidden path, Nix 2.26 names only the first folder.
 func (m *sourceMap) onlyPathTo(target string) culprit {
 	target = strings.TrimSuffix(target, "/default.nix")
 	return m.onlyNode(filepath.Base(target), func(file *nixFile, n *node) bool {
-		return n.kind == nodePath && (n.text == target || filepath.Join(filepath.Dir(file.path), n.text) == target)
+		return n.kind == nodePath && (within(target, n.text) || filepath.Join(filepath.Dir(file.path), n.text) == target)
 	})
 }
 

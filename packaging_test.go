@@ -29,6 +29,9 @@ func (s *sandbox) evalWithLib(expression string) string {
 func TestRealModulesFlakeAndItsSource(t *testing.T) {
 	moduleInputs(t)
 	s := newNixSandbox(t)
+	if s.hasOldNix() {
+		t.Skip("lib.fileset needs a later Nix than 2.8")
+	}
 	outputs := answer{t: t, text: s.evalWithLib(`let self = (import (project + "/flake.nix")).outputs {
 		inherit self; nixpkgs = import (project + "/testdata/packaging/nixpkgs.nix") lib; }; in {
 		inherit (self) apps devShells formatter; inherit (self.checks.x86_64-linux) lint;

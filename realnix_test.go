@@ -26,7 +26,7 @@ func newNixSandbox(t testing.TB) *sandbox {
 
 const nixWithFlakes = "nix --extra-experimental-features 'nix-command flakes'"
 
-func (s *sandbox) hasRepl() bool { return !strings.HasSuffix(s.sh("nix --version"), " 2.8.0") }
+func (s *sandbox) hasOldNix() bool { return strings.HasSuffix(s.sh("nix --version"), " 2.8.0") }
 
 func TestRealNixReferences(t *testing.T) {
 	s := newNixSandbox(t)

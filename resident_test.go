@@ -29,7 +29,7 @@ func (s *sandbox) started(verb string) (pids []int) {
 
 func newReplSandbox(t *testing.T) *sandbox {
 	s := newNixSandbox(t)
-	if !s.hasRepl() {
+	if s.hasOldNix() {
 		t.Skip("this Nix has no usable repl")
 	}
 	s.watchNix()
