@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -77,11 +78,29 @@ func (c *call) openSnapshot(ctx context.Context, arguments targetArguments) (*sn
 		s.close()
 		return nil, fail(statusFailed, s.path+" is damaged, or of a later version", "Nothing was changed. Delete it to keep the files as they are now.")
 	}
+	for _, f := range s.Files {
+		s.tidyAround(f)
+	}
 	// What is back as it was, by whoever's hand, is pending no more.
 	s.Files = slices.DeleteFunc(s.Files, func(f snapshotFile) bool {
 		return sameText(f.Before, readIfPresent(filepath.Join(t.flake.root, f.Path)))
 	})
 	return s, nil
+}
+
+// tidyAround removes the draft that a kill may have left beside a file, and the
+// folders of a new one that are now empty.
+func (s *snapshot) tidyAround(f snapshotFile) {
+	dir := filepath.Dir(filepath.Join(s.flake.root, f.Path))
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), draftPrefix) {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
+	for f.Before == nil && dir != s.flake.root && (!exists(dir) || syscall.Rmdir(dir) == nil) {
+		dir = filepath.Dir(dir)
+	}
 }
 
 func (s *snapshot) close() { heldLocks{s.lock}.release() }
@@ -194,9 +213,7 @@ func (s *snapshot) goBack(ctx context.Context) error {
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("removing the new file: %w", err)
 		}
-		for dir := filepath.Dir(path); dir != s.flake.root && syscall.Rmdir(dir) == nil; {
-			dir = filepath.Dir(dir)
-		}
+		s.tidyAround(f)
 		return nil
 	})
 	if err != nil {

@@ -310,7 +310,7 @@ func TestRealNixEvolveSurvivesAKill(t *testing.T) {
 		time.Sleep(time.Duration(random.Int64N(int64(within))))
 		_ = victim.Process.Kill()
 		_ = victim.Wait()
-		time.Sleep(100 * time.Millisecond) // git finishes what it began
+		time.Sleep(200 * time.Millisecond) // git finishes what it began
 		eventually(t, "activation ends", func() bool { return s.run("generations").get("last_activation.status") != "activating" })
 	}
 	turns := []string{addPackage("ripgrep"), newModule, importIt, addPackage("package"), `edit_file {"path":"home.nix","search":" pkgs.package","replace":""}`, "say Done"}

@@ -14,6 +14,7 @@ import (
 
 const (
 	maxTreeDepth     = 32 // of links that are followed, or levels that are walked
+	draftPrefix      = ".nix-agent-draft-"
 	maxComparedBytes = 1 << 20
 )
 
@@ -46,7 +47,7 @@ func writeWithFolders(path string, content []byte, permissions fs.FileMode) erro
 
 // writeAtomically leaves the old content or the new, whenever we are killed.
 func writeAtomically(path string, content []byte, permissions fs.FileMode) error {
-	draft, err := os.CreateTemp(filepath.Dir(path), ".nix-agent-*")
+	draft, err := os.CreateTemp(filepath.Dir(path), draftPrefix+"*")
 	if err != nil {
 		return err
 	}
