@@ -44,12 +44,9 @@ var autoImporters = []string{"import-tree", "haumea", "snowfall-lib", "blueprint
 var nixComment = regexp.MustCompile(`(?m)(^|\s)#.*`)
 
 func inspectFlake(ctx context.Context, c *call, arguments targetArguments) (envelope, error) {
-	t, err := c.findFlake(arguments)
+	t, err := c.findLocalFlake(arguments, "inspect-flake")
 	if err != nil {
 		return nil, err
-	}
-	if t.flake.remote != "" {
-		return nil, fail(statusNotApplicable, "inspect-flake needs a folder on this machine", "Clone the flake and pass its folder.")
 	}
 	facts := &flakeFacts{FlakeDir: t.flake.dir}
 	facts.readTree(t.flake)

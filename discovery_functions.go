@@ -36,8 +36,7 @@ func (d *discovery) describeFunction(ctx context.Context, c *call, s subject, na
 	result := &infoResult{Name: found, Declaration: c.newSourceMap(s.target).at(parsePosition(where))}
 	if where != "" && !exists(result.Declaration.File) {
 		// A garbage collection took lib; evaluating it brings it back.
-		apart := *s.target
-		apart.resident, s.target = nil, &apart
+		s = s.withoutReuse()
 		if _, err := askAbout[json.RawMessage](ctx, c.aside(), s, query{Kind: "outline"}); err != nil {
 			return nil, err
 		}

@@ -170,8 +170,7 @@ func (c *call) buildIndex(ctx context.Context, s subject, earlier string) (strin
 		}
 	}
 	if len(wanted) > rootsForResident && s.Catalogue == kindPackage {
-		apart := *s.target
-		apart.resident, s.target = nil, &apart
+		s = s.withoutReuse()
 	}
 	done, docs := 0, docComments{}
 	for some := range slices.Chunk(wanted, rootsInOneProcess) {

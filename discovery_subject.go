@@ -104,6 +104,13 @@ func (s subject) sourcesID(impure bool) string {
 	return ""
 }
 
+// withoutReuse gives each question a Nix process of its own.
+func (s subject) withoutReuse() subject {
+	apart := *s.target
+	apart.resident, s.target = nil, &apart
+	return s
+}
+
 func askAbout[T any](ctx context.Context, c *call, s subject, q query) (T, error) {
 	q.Extra = compactJSON(s.subjectRequest)
 	return askAroundErrors[T](ctx, c, s.target, discoveryScript, s.from, q)

@@ -62,12 +62,9 @@ func linters(dir string) []linter {
 }
 
 func lint(ctx context.Context, c *call, arguments targetArguments) (envelope, error) {
-	t, err := c.findFlake(arguments)
+	t, err := c.findLocalFlake(arguments, "lint")
 	if err != nil {
 		return nil, err
-	}
-	if t.flake.remote != "" {
-		return nil, fail(statusNotApplicable, "lint needs a folder on this machine", "Clone the flake and pass its folder.")
 	}
 	result := &lintResult{Findings: []finding{}}
 	var present []linter

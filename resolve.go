@@ -69,6 +69,15 @@ func (c *call) findFlake(arguments targetArguments) (*target, error) {
 	return t, nil
 }
 
+// findLocalFlake is for work that reads the flake's files itself.
+func (c *call) findLocalFlake(arguments targetArguments, work string) (*target, error) {
+	t, err := c.findFlake(arguments)
+	if err == nil && t.flake.remote != "" {
+		return nil, fail(statusNotApplicable, work+" needs a folder on this machine", "Clone the flake and pass its folder.")
+	}
+	return t, err
+}
+
 // adoptPin lets the pinned folder mean the pin, with its query and its host.
 func (t *target) adoptPin(pinned flakeRef, ownPin, implicit bool) {
 	if t.flake.scheme == "" && t.flake.query == "" {
