@@ -18,28 +18,6 @@ import (
 	"time"
 )
 
-type activationAction string
-
-const (
-	actionSwitch   activationAction = "switch"
-	actionBoot     activationAction = "boot"
-	actionRollback activationAction = "rollback"
-)
-
-// step holds spellings of one command. The next is tried if sudo refuses one.
-type step [][]string
-
-type activationPlan struct {
-	Action             activationAction `json:"action"`
-	Target             string           `json:"target,omitempty"`
-	System             string           `json:"system"` // what the profile is to hold
-	Specialisation     string           `json:"specialisation,omitempty"`
-	RollbackGeneration string           `json:"rollback_generation,omitempty"`
-	Steps              []step           `json:"steps"`
-	RestoreProfile     []string         `json:"restore_profile,omitempty"`
-	OnDegraded         *activationPlan  `json:"on_degraded,omitempty"`
-}
-
 // buildForActivation does as the user all that root would otherwise do first.
 func (c *call) buildForActivation(ctx context.Context, t *target) (builtClosure, error) {
 	if _, err := c.asRoot(t.platform, []string{t.switcher}); err != nil {
@@ -82,66 +60,6 @@ func (c *call) updateLock(ctx context.Context, t *target) error {
 	return nil
 }
 
-func (a *app) switchStep(t *target, verb, specialisation string) (step, error) {
-	references := []string{t.String()}
-	if t.privileged && t.flake.typed != t.flake.base && strings.HasPrefix(t.String(), t.flake.base) {
-		// A sudoers rule names the folder as it was configured, link or not.
-		references = append(references, t.flake.typed+strings.TrimPrefix(t.String(), t.flake.base))
-	}
-	var spellings step
-	for _, reference := range references {
-		argv := slices.Concat([]string{t.switcher, verb, "--flake", reference}, a.impureFlag())
-		if specialisation != "" {
-			argv = append(argv, "--specialisation", specialisation)
-		}
-		argv, err := a.asRoot(t.platform, argv)
-		if err != nil {
-			return nil, err
-		}
-		spellings = append(spellings, argv)
-	}
-	return spellings, nil
-}
-
-// planRollback needs no flake and no network: it only moves and runs links.
-func (a *app) planRollback(p *platform, now machine, to generation, specialisation string) (activationPlan, error) {
-	if !exists(specialised(to.Path, specialisation)) {
-		specialisation = ""
-	}
-	plan := activationPlan{Action: actionRollback, System: to.Path, Specialisation: specialisation}
-	plan.RollbackGeneration, _ = now.rollbackTarget()
-	profile := p.layout(a).profile
-	for _, argv := range p.rollbackSteps(profile, to, specialisation) {
-		argv, err := a.asRoot(p, argv)
-		if err != nil {
-			return plan, err
-		}
-		plan.Steps = append(plan.Steps, step{argv})
-	}
-	plan.RestoreProfile = a.restoreStep(p, now)
-	return plan, nil
-}
-
-// restoreStep points the profile at the running generation, where that is a step of its own.
-func (a *app) restoreStep(p *platform, now machine) (argv []string) {
-	if running, _ := now.holding(now.running); running != nil {
-		if steps := p.rollbackSteps(p.layout(a).profile, *running, ""); len(steps) > 1 {
-			argv, _ = a.asRoot(p, steps[0])
-		}
-	}
-	return argv
-}
-
-// rollbackTarget is the generation that is really running, if any is.
-func (m machine) rollbackTarget() (path string, isRunning bool) {
-	if g, _ := m.holding(m.running); g != nil {
-		return g.Path, true
-	}
-	return m.profile, false
-}
-
-type heldLocks []*os.File
-
 // lockActivation locks folders rather than a file of ours, so that it holds
 // between users and between servers whose hosts pass different XDG variables.
 func (a *app) lockActivation(p *platform) (heldLocks, error) {
@@ -168,20 +86,6 @@ func (a *app) lockActivation(p *platform) (heldLocks, error) {
 }
 
 const hintBusy = "Nothing was changed. Wait for it to end (generations shows last_activation), then call again."
-
-// release unlocks for every process that shares the files.
-func (l heldLocks) release() {
-	for _, file := range l {
-		_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
-	}
-	l.close()
-}
-
-func (l heldLocks) close() {
-	for _, file := range l {
-		file.Close()
-	}
-}
 
 // activate makes its plan under the lock, from the machine as it is then. Once
 // the worker has started, the end of ctx ends only the waiting.

@@ -5,7 +5,6 @@ package main
 
 import (
 	"encoding/json"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -26,30 +25,6 @@ var (
 	plainWrappers       = []string{"mkOverride", "mkBefore", "mkAfter", "mkOrder"}
 	moduleListNames     = []string{"modules", "sharedModules", "extraModules"}
 )
-
-type nixFile struct {
-	path, source string
-	root         *node
-}
-
-// nixFiles parses each file once. A file that cannot be parsed is nil.
-type nixFiles map[string]*nixFile
-
-func (f nixFiles) open(path string) *nixFile {
-	if file, seen := f[path]; seen {
-		return file
-	}
-	f[path] = nil
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		f[path] = f.open(filepath.Join(path, "default.nix"))
-	} else if err == nil && info.Mode().IsRegular() && info.Size() <= maxNixFileBytes {
-		source, _ := os.ReadFile(path)
-		if root, err := parseNix(string(source)); err == nil {
-			f[path] = &nixFile{path, string(source), root}
-		}
-	}
-	return f[path]
-}
 
 // bindingSite is a place that may have made a definition.
 type bindingSite struct {
@@ -127,14 +102,6 @@ func (f *nixFile) moduleLists(configuration attrPath, names ...string) (lists []
 	}
 	walk(f.root, nil)
 	return lists
-}
-
-// keyNames has "" for a computed key.
-func keyNames(keys []attrKey) (names attrPath) {
-	for _, key := range keys {
-		names = append(names, key.name)
-	}
-	return names
 }
 
 func (s *bindingSearch) descend(n *node, d descent) {
@@ -297,24 +264,6 @@ func (s *bindingSearch) found(site bindingSite) {
 	}
 }
 
-// definedAs is the value of a name that a `let` or a recursive set binds.
-func (n *node) definedAs() *node {
-	for scope := n.parent; scope != nil && n.kind == nodeName; scope = scope.parent {
-		if scope.kind == nodeFunction && slices.ContainsFunc(scope.keys, func(k attrKey) bool { return k.name == n.text }) {
-			return nil
-		}
-		for _, b := range scope.bindings {
-			if (scope.kind == nodeLet || scope.text == "rec") && b.keys[0].name == n.text {
-				if b.inherited || len(b.keys) > 1 {
-					return nil
-				}
-				return b.value
-			}
-		}
-	}
-	return nil
-}
-
 // sitesFor narrows the sites to those that can have made one definition. A
 // priority of 0 or a nil value is unknown. One site that is left is certain.
 func (s *bindingSearch) sitesFor(priority int, value json.RawMessage) []bindingSite {
@@ -337,40 +286,4 @@ func (s *bindingSearch) sitesFor(priority int, value json.RawMessage) []bindingS
 	return possible
 }
 
-// literalEquals compares syntax with a value, as far as no evaluation is needed.
-func literalEquals(n *node, value json.RawMessage) (same, known bool) {
-	var elements []json.RawMessage
-	switch {
-	case n == nil || value == nil || strings.HasPrefix(string(value), `"<`):
-		return false, false
-	case n.kind == nodeString && n.children == nil:
-		var text string
-		return json.Unmarshal(value, &text) == nil && text == n.text, true
-	case n.kind == nodeName && slices.Contains([]string{"true", "false", "null"}, n.text):
-		return n.text == string(value), true
-	case n.kind == nodeNumber:
-		written, _ := strconv.ParseFloat(n.text, 64)
-		given, err := strconv.ParseFloat(string(value), 64)
-		return err == nil && written == given, true
-	case n.kind != nodeList || json.Unmarshal(value, &elements) != nil:
-		return false, false
-	case len(elements) != len(n.children):
-		return false, true
-	}
-	known = true
-	for i, element := range elements {
-		elementSame, elementKnown := literalEquals(n.children[i], element)
-		if elementKnown && !elementSame {
-			return false, true
-		}
-		known = known && elementKnown
-	}
-	return known, known
-}
-
 func (s bindingSite) position() position { return s.file.position(s.offset) }
-
-func (f *nixFile) position(offset int) position {
-	line, column := lineAndColumn(f.source, offset)
-	return position{f.path, line, column}
-}

@@ -5,7 +5,6 @@ package main
 
 import (
 	"context"
-	"time"
 )
 
 type call struct {
@@ -38,38 +37,4 @@ func (c *call) perform(ctx context.Context, cmd command) (commandResult, error) 
 	result, err := c.run(ctx, cmd)
 	c.account(result.argv, result.bytes)
 	return result, err
-}
-
-func newUsageEvent(tool string, raw rawArguments, started, ended time.Time) usageEvent {
-	text := func(name string) (value string) {
-		decodeArgument(raw[name], &value)
-		return clipEnd(value, maxAttrBytes)
-	}
-	event := usageEvent{
-		Time: started.UTC().Format("2006-01-02T15:04:05.000Z"), Tool: tool,
-		DurationMS: float64(ended.Sub(started).Microseconds()) / 1000,
-		Mode:       text("mode"), FlakeURI: text("flake_uri"), Level: text("level"), Action: text("action"),
-	}
-	var attr oneOrMany
-	if decodeArgument(raw["attr"], &attr); attr.many {
-		event.Attr = compactJSON(loggedBatch{len(attr.values), fitting(attr.values, 4096)})
-	} else if len(attr.values) == 1 {
-		event.Attr = compactJSON(text("attr"))
-	}
-	return event
-}
-
-func (e usageEvent) ended(c *call, result envelope, textBytes int, err error) usageEvent {
-	e.ResolvedTarget = c.ResolvedTarget
-	if err != nil {
-		e.Error = err.Error()
-		return e
-	}
-	e.Status = result.head().Status
-	if !e.Status.isEarlyExit() && (c.Command != nil || c.rawBytes > 0) {
-		returned := int64(textBytes)
-		saved := c.rawBytes - returned
-		e.RawBytes, e.ReturnedBytes, e.BytesSaved = &c.rawBytes, &returned, &saved
-	}
-	return e
 }

@@ -7,7 +7,6 @@ import (
 	"context"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 )
@@ -103,10 +102,6 @@ func (f *flakeFacts) evaluate(ctx context.Context, c *call, t target) (problem e
 		f.Formatter = "none"
 	}
 	return problem
-}
-
-func (a *app) nixSystem() string {
-	return strings.NewReplacer("amd64", "x86_64", "arm64", "aarch64", "386", "i686").Replace(runtime.GOARCH) + "-" + a.goos
 }
 
 func (f *flakeFacts) readTree(flake flakeRef) {

@@ -13,31 +13,9 @@ import (
 	"strings"
 )
 
-const (
-	builderLogLines = 40
-	maxLogTailRunes = 4000
-	maxListBytes    = 1500
-)
-
-type failedDerivation struct {
-	Drv     string `json:"drv"`
-	LogTail string `json:"log_tail,omitempty"`
-	Note    string `json:"note,omitempty"`
-}
-
 type builtClosure struct {
 	path        string
 	derivations int // built just now
-}
-
-// nameList is a list that may be cut, with its whole length.
-type nameList struct {
-	Count int      `json:"count"`
-	Names []string `json:"names,omitempty"`
-}
-
-func newNameList(names []string) nameList {
-	return nameList{len(names), fitting(names, maxListBytes)}
 }
 
 type buildPlan struct {
@@ -161,13 +139,4 @@ func (a *app) untrackedNixFiles(ctx context.Context, flake flakeRef) []string {
 		return append(shown, fmt.Sprintf("and %d more", len(files)-len(shown)))
 	}
 	return files
-}
-
-func (a *app) builderLog(ctx context.Context, drv string) *failedDerivation {
-	result, err := a.run(ctx, command{argv: nixArgv("log", drv)})
-	tail := lastRunes(lastLines(plainText(result.stdout), builderLogLines), maxLogTailRunes)
-	if err != nil || !result.ok() || strings.TrimSpace(tail) == "" {
-		return &failedDerivation{Drv: drv, Note: "The builder left no log; see output."}
-	}
-	return &failedDerivation{Drv: drv, LogTail: tail}
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -108,14 +107,6 @@ func (a *app) sizeOf(ctx context.Context, paths []string) (total int64, err erro
 	return total, nil
 }
 
-// without needs others sorted.
-func without(paths, others []string) []string {
-	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
-		_, found := slices.BinarySearch(others, path)
-		return found
-	})
-}
-
 type packageInClosure struct{ versions, paths []string }
 
 func packagesIn(paths []string) map[string]packageInClosure {
@@ -161,33 +152,4 @@ func comparePackages(oldPaths, nextPaths []string) packageChanges {
 		changes.Counts = &whole
 	}
 	return changes
-}
-
-type rebootNeed struct {
-	RebootRequired bool   `json:"reboot_required"`
-	RebootReason   string `json:"reboot_reason,omitempty"`
-}
-
-// rebootNeedOf judges as NixOS's own automatic upgrade does, and also counts
-// what only a boot applies.
-func rebootNeedOf(links layout, system string) rebootNeed {
-	booted := realPath(links.booted)
-	if booted == "" || system == "" {
-		return rebootNeed{}
-	}
-	var differing []string
-	for _, part := range []string{"kernel", "initrd", "kernel-modules"} {
-		if realPath(filepath.Join(booted, part)) != realPath(filepath.Join(system, part)) {
-			differing = append(differing, part)
-		}
-	}
-	for _, part := range []string{"kernel-params", "init-interface-version"} {
-		if !sameContent(filepath.Join(booted, part), filepath.Join(system, part)) {
-			differing = append(differing, part)
-		}
-	}
-	if differing == nil {
-		return rebootNeed{}
-	}
-	return rebootNeed{true, "changed since boot: " + strings.Join(differing, ", ")}
 }

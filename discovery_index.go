@@ -15,7 +15,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 )
 
@@ -27,12 +26,6 @@ const (
 	aliasMark         = "\x02"
 	rootMark          = "\x01"
 )
-
-// discovery keeps the last index of each kind in memory.
-type discovery struct {
-	indexes sync.Map // catalogueKind to *index
-	turns   sync.Map // cache path to a channel that is held during a build
-}
 
 // index is lines: a root's key after rootMark, then its rows, and after
 // aliasMark the other names of functions.

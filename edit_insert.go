@@ -1,16 +1,13 @@
 //go:build !core
 
-// Where new text goes in a module, and how it is written.
+// Where new text goes in a module, and the pkgs argument that it may need.
 
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -170,99 +167,4 @@ func (m *module) bindPkgs(added span) error {
 		return m.splice(span{next.start, next.start}, "pkgs,\n"+m.indentAt(next.start))
 	}
 	return m.splice(span{next.start, next.start}, "pkgs, ")
-}
-
-// isBound is true when a function, a `let` or a recursive set around n has the name.
-func (n *node) isBound(name string) bool {
-	for scope := n.parent; scope != nil; scope = scope.parent {
-		if scope.kind == nodeFunction && slices.Contains(keyNames(scope.keys), name) || (scope.kind == nodeLet || scope.text == "rec") &&
-			slices.ContainsFunc(scope.bindings, func(b binding) bool { return b.keys[0].name == name }) {
-			return true
-		}
-	}
-	return false
-}
-
-// codeIn is the text of {"__nixExpr": …} or {"__nixPath": …}.
-func codeIn(object map[string]json.RawMessage) (code *string) {
-	for _, marker := range []string{"__nixExpr", "__nixPath"} {
-		if len(object) == 1 && json.Unmarshal(object[marker], &code) == nil {
-			return code
-		}
-	}
-	return nil
-}
-
-// literal writes JSON as Nix, for a line with this indent.
-func (m *module) literal(value json.RawMessage, indent string) (string, error) {
-	var text string
-	var list []json.RawMessage
-	var object map[string]json.RawMessage
-	var parts []string
-	inner := indent + m.indentStep()
-	switch written := strings.TrimSpace(string(value)); {
-	case len(indent) > maxValueBytes:
-		return "", errors.New("the value is nested too deeply")
-	case written == "true" || written == "false" || written == "null":
-		return written, nil
-	case json.Unmarshal(value, &text) == nil:
-		if strings.Contains(text, "\x00") {
-			return "", errors.New("a Nix string cannot hold a NUL")
-		}
-		return nixString(text), nil
-	case json.Unmarshal(value, &list) == nil:
-		err := each(list, func(element json.RawMessage) error {
-			part, err := m.literal(element, inner)
-			parts = append(parts, asOperand(part))
-			return err
-		})
-		if line := strings.Join(slices.Concat([]string{"["}, parts, []string{"]"}), " "); len(line) <= 60 && !strings.Contains(line, "\n") {
-			return line, err
-		}
-		return "[\n" + inner + strings.Join(parts, "\n"+inner) + "\n" + indent + "]", err
-	case json.Unmarshal(value, &object) != nil:
-		return nixNumberOf(written)
-	case len(object) == 0:
-		return "{ }", nil
-	}
-	if code := codeIn(object); code != nil {
-		// One whole expression, with no comment behind it that would swallow our semicolon.
-		parsed, err := parseNix(*code)
-		if err != nil {
-			return "", fmt.Errorf("the expression is not valid Nix: %w", err)
-		}
-		if object["__nixPath"] != nil && parsed.kind != nodePath {
-			return "", fmt.Errorf("%q is no path; begin it with ./", clipEnd(*code, 80))
-		}
-		return (*code)[parsed.start:parsed.end], nil
-	}
-	err := each(slices.Sorted(maps.Keys(object)), func(name string) error {
-		part, err := m.literal(object[name], inner)
-		parts = append(parts, inner+attrPath{name}.String()+" = "+part+";\n")
-		return err
-	})
-	return "{\n" + strings.Join(parts, "") + indent + "}", err
-}
-
-func nixNumberOf(written string) (string, error) {
-	if !strings.ContainsAny(written, ".eE") {
-		if _, err := strconv.ParseInt(strings.TrimPrefix(written, "-"), 10, 64); err != nil {
-			return "", fmt.Errorf("%s does not fit a Nix integer", clipEnd(written, 40))
-		}
-		return written, nil
-	}
-	number, err := strconv.ParseFloat(written, 64)
-	if written = strconv.FormatFloat(number, 'f', -1, 64); !strings.Contains(written, ".") {
-		written += ".0"
-	}
-	return written, err
-}
-
-// asOperand brackets what would fall apart in a list or as an argument.
-func asOperand(code string) string {
-	whole := []nodeKind{nodeName, nodeNumber, nodeString, nodeIndented, nodePath, nodeList, nodeSet, nodeSelect, nodeParens}
-	if parsed, err := parseNix(code); err == nil && slices.Contains(whole, parsed.kind) {
-		return code
-	}
-	return "(" + code + ")"
 }

@@ -209,11 +209,3 @@ func (s *snapshot) moveForwardTo(ctx context.Context, commit string) error {
 	}
 	return s.forget()
 }
-
-func (s *snapshot) names() string {
-	var names []string
-	for _, f := range s.Files {
-		names = append(names, filepath.Join(s.flake.root, f.Path))
-	}
-	return strings.Join(names, ", ")
-}

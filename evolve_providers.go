@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,17 +60,6 @@ type chatMessage struct {
 	ToolCallID string        `json:"tool_call_id,omitempty"`
 	// Some models have to be shown their reasoning again, as it came.
 	Reasoning json.RawMessage `json:"reasoning_details,omitempty"`
-}
-
-type toolRequest struct {
-	ID       string       `json:"id"`
-	Type     string       `json:"type"`
-	Function functionCall `json:"function"`
-}
-
-type functionCall struct {
-	Name      string          `json:"name"`
-	Arguments json.RawMessage `json:"arguments"`
 }
 
 type chatRequest struct {
@@ -181,16 +169,6 @@ func (a *app) withoutKeys(text string) string {
 	return text
 }
 
-// repeatable is a reply as a service will take it back: with whole JSON in a string.
-func (m chatMessage) repeatable() chatMessage {
-	m.ToolCalls = slices.Clone(m.ToolCalls)
-	for i, request := range m.ToolCalls {
-		raw, _ := request.arguments()
-		m.ToolCalls[i].Type, m.ToolCalls[i].Function.Arguments = "function", compactJSON(string(compactJSON(raw)))
-	}
-	return m
-}
-
 func (p provider) askService(ctx context.Context, a *app, request chatRequest, timeout time.Duration) (chatMessage, int, error) {
 	header := http.Header{"Content-Type": {"application/json"}}
 	if key := strings.TrimSpace(a.env.get(p.keyVariable)); key != "" {
@@ -252,42 +230,4 @@ func (p provider) askCommandLine(ctx context.Context, a *app, request chatReques
 		err = passing{error: fmt.Errorf("no reply within %s", timeout)}
 	}
 	return chatMessage{Content: plainText(text)}, 0, err
-}
-
-var writtenCall = regexp.MustCompile(`\{\s*"(tool_calls"\s*:|name"\s*:\s*"\w+"\s*,\s*"(arguments|parameters)")`)
-
-// malformedCall is answered as an error, so that broken JSON never passes for a reply.
-const malformedCall = "malformed"
-
-// callsInText finds tool calls in prose or a code fence, where a command line has
-// to write them and small models often do.
-func callsInText(text string) (rest string, requests []toolRequest) {
-	at := writtenCall.FindStringIndex(text)
-	if at == nil {
-		return text, nil
-	}
-	type written struct {
-		functionCall
-		Parameters json.RawMessage
-		Function   functionCall // as the transcript shows them
-	}
-	var calls struct {
-		written
-		ToolCalls []written `json:"tool_calls"`
-	}
-	if json.NewDecoder(strings.NewReader(text[at[0]:])).Decode(&calls) != nil {
-		calls.Name = malformedCall
-	}
-	for _, call := range append(calls.ToolCalls, calls.written) {
-		if call.Parameters != nil {
-			call.Arguments = call.Parameters
-		}
-		if call.Name != "" {
-			call.Function = call.functionCall
-		}
-		if call.Function.Name != "" {
-			requests = append(requests, toolRequest{Function: call.Function})
-		}
-	}
-	return strings.TrimSpace(strings.TrimSuffix(strings.TrimSpace(text[:at[0]]), "```json")), requests
 }

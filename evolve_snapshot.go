@@ -7,6 +7,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -220,4 +221,33 @@ func (s *snapshot) goBack(ctx context.Context) error {
 		return err
 	}
 	return s.forget()
+}
+
+func (c *call) openPending(ctx context.Context, arguments targetArguments) (*snapshot, error) {
+	s, err := c.openSnapshot(ctx, arguments)
+	if err == nil && len(s.Files) == 0 {
+		s.close()
+		return nil, fail(statusNotApplicable, "evolve has no changes pending in "+s.flake.root, "See nix-agent history for what is committed.")
+	}
+	return s, err
+}
+
+// running is the generation that runs now, in the snapshot's mode.
+func (s *snapshot) running() string {
+	p, err := s.app.platformFor(s.Mode)
+	if err != nil {
+		return ""
+	}
+	path, _ := readMachine(p.layout(s.app)).rollbackTarget()
+	return cmp.Or(path, noGeneration)
+}
+
+const noGeneration = "none"
+
+func (s *snapshot) names() string {
+	var names []string
+	for _, f := range s.Files {
+		names = append(names, filepath.Join(s.flake.root, f.Path))
+	}
+	return strings.Join(names, ", ")
 }

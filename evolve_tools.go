@@ -8,7 +8,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,14 +17,10 @@ import (
 	"unicode/utf8"
 )
 
-const (
-	maxShownRunes = 16_000
-)
+const maxShownRunes = 16_000
 
-var (
-	// These decide what is ignored, or are run by the user's own tools.
-	controlFile = regexp.MustCompile(`(?i)(^|/)(\.git[^/]*|\.envrc|\.husky|\.pre-commit[^/]*|flake\.lock)(/|$)`)
-)
+// These decide what is ignored, or are run by the user's own tools.
+var controlFile = regexp.MustCompile(`(?i)(^|/)(\.git[^/]*|\.envrc|\.husky|\.pre-commit[^/]*|flake\.lock)(/|$)`)
 
 type textResult struct {
 	diagnosis
@@ -250,14 +245,4 @@ func (e *evolution) write(path, content string) error {
 	return e.snapshot.write(name, content)
 }
 
-// arguments come as a JSON string from most providers, and as an object from some.
-func (r toolRequest) arguments() (raw rawArguments, err error) {
-	text := string(r.Function.Arguments)
-	_ = json.Unmarshal(r.Function.Arguments, &text)
-	if text = strings.TrimSpace(text); text == "" || text == "null" {
-		text = "{}"
-	}
-	raw = rawArguments{}
-	err = json.Unmarshal([]byte(text), &raw)
-	return raw, err
-}
+func (r *textResult) print(out printer) { out.line("%s", r.Text) }

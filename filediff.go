@@ -12,10 +12,6 @@ import (
 	"strings"
 )
 
-const (
-	maxFileListBytes = 1500
-)
-
 var (
 	homeManagerUnit = regexp.MustCompile(`^home-manager-(.+)\.service$`)
 	homeGeneration  = regexp.MustCompile(`/[^\s"'=]+-home-manager-generation`)
@@ -54,9 +50,9 @@ func compareFiles(changes map[string]changeKind) fileChanges {
 		lists[changes[name]] = append(lists[changes[name]], name)
 	}
 	shown := fileChanges{
-		Added:   fitting(lists[fileAdded], maxFileListBytes),
-		Removed: fitting(lists[fileRemoved], maxFileListBytes),
-		Changed: fitting(lists[fileChanged], maxFileListBytes),
+		Added:   fitting(lists[fileAdded], maxListBytes),
+		Removed: fitting(lists[fileRemoved], maxListBytes),
+		Changed: fitting(lists[fileChanged], maxListBytes),
 	}
 	if len(shown.Added)+len(shown.Removed)+len(shown.Changed) < len(changes) {
 		shown.Counts = &changeCounts{len(lists[fileAdded]), len(lists[fileRemoved]), len(lists[fileChanged])}
@@ -92,10 +88,10 @@ func changedPrograms(p *platform, old, next string) (changes programChanges) {
 	before := treeEntry{path: below(old, p.programDir), isDir: true}.names()
 	after := treeEntry{path: below(next, p.programDir), isDir: true}.names()
 	if added := without(after, before); len(added) > 0 {
-		changes.Added = nameList{len(added), fitting(added, maxFileListBytes/5)}
+		changes.Added = nameList{len(added), fitting(added, maxListBytes/5)}
 	}
 	if removed := without(before, after); len(removed) > 0 {
-		changes.Removed = nameList{len(removed), fitting(removed, maxFileListBytes/5)}
+		changes.Removed = nameList{len(removed), fitting(removed, maxListBytes/5)}
 	}
 	return changes
 }

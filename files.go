@@ -90,16 +90,3 @@ func sameContent(a, b string) bool {
 	contentB, _ := os.ReadFile(b)
 	return bytes.Equal(contentA, contentB)
 }
-
-func eachNixFile(dir string, visit func(path, content string)) {
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() && path != dir && (entry.Name()[0] == '.' || entry.Name() == "node_modules") {
-			return fs.SkipDir
-		}
-		if entry.Type().IsRegular() && filepath.Ext(path) == ".nix" {
-			content, _ := os.ReadFile(path)
-			visit(path, string(content))
-		}
-		return nil
-	})
-}

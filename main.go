@@ -1,11 +1,11 @@
 // Command nix-agent lets an AI agent inspect, build, diff, activate and roll
 // back a NixOS, Home Manager or nix-darwin machine, over MCP or a command line.
 //
-// Calls go downward only:
+// Calls go downward only, through the layers that docs/architecture.md lists:
 //
-//	fronts  mcp*.go, cli*.go
+//	fronts  mcp.go, cli*.go
 //	tools   tools*.go: arguments in, envelope out
-//	domain  resolve, evaluator, closure, activation, profile, health
+//	domain  activation, closures, the target, evaluation, locations
 //	base    runner, envelope, usage and the pure parsers
 package main
 

@@ -506,15 +506,3 @@ func (p *parser) path() *node {
 	p.resume(at)
 	return p.finish(start, n)
 }
-
-// callee is the name of the function in a call such as `lib.mkIf a b`, or "".
-func (n *node) callee() string {
-	if n.kind != nodeCall {
-		return ""
-	}
-	function := n.children[0]
-	if function.kind == nodeSelect {
-		return function.keys[len(function.keys)-1].name
-	}
-	return function.text
-}

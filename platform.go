@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"strings"
 )
 
@@ -157,4 +158,8 @@ func darwinNames(ctx context.Context, a *app) []string {
 		return []string{strings.TrimSpace(name)}
 	}
 	return hostNames(ctx, a)
+}
+
+func (a *app) nixSystem() string {
+	return strings.NewReplacer("amd64", "x86_64", "arm64", "aarch64", "386", "i686").Replace(runtime.GOARCH) + "-" + a.goos
 }

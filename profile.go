@@ -129,3 +129,27 @@ func keepingSpecialisation(base, name string) string {
 	}
 	return base
 }
+
+// rollbackTarget is the generation that is really running, if any is.
+func (m machine) rollbackTarget() (path string, isRunning bool) {
+	if g, _ := m.holding(m.running); g != nil {
+		return g.Path, true
+	}
+	return m.profile, false
+}
+
+// named finds a generation by id or path, or the previous one for "". The
+// running specialisation is kept unless the path names another.
+func (m machine) named(wanted string) (to *generation, specialisation string) {
+	if id, err := strconv.Atoi(wanted); err == nil {
+		to = m.find(func(g generation) bool { return g.ID == id })
+	} else if wanted == "" {
+		to = m.previous()
+	} else if filepath.IsAbs(wanted) {
+		to, specialisation = m.holding(realPath(wanted))
+	}
+	if specialisation == "" {
+		specialisation = m.specialisation
+	}
+	return to, specialisation
+}

@@ -12,6 +12,12 @@ import (
 	"strings"
 )
 
+// targetArguments are shared by every tool that works on a flake.
+type targetArguments struct {
+	FlakeURI string `arg:"flake_uri" help:"DIR or DIR#host; default: this machine's"`
+	Mode     mode   `arg:"mode" enum:"nixos home-manager darwin"`
+}
+
 type target struct {
 	*platform
 	flake     flakeRef

@@ -135,3 +135,13 @@ func (m *sourceMap) at(pos position) place {
 	p.Line = pos.line
 	return p
 }
+
+func ownFirst(a, b place) int {
+	switch {
+	case a.own == b.own:
+		return 0
+	case a.own:
+		return -1
+	}
+	return 1
+}

@@ -92,16 +92,6 @@ func compactJSON(value any) []byte {
 	return bytes.TrimSuffix(buffer.Bytes(), []byte("\n"))
 }
 
-// fitting is the longest head of items whose JSON takes at most room bytes.
-func fitting[T any](items []T, room int) []T {
-	for i, item := range items {
-		if room -= len(compactJSON(item)) + 1; room < 0 {
-			return items[:i]
-		}
-	}
-	return items
-}
-
 // shellLine is argv as a line that a POSIX shell splits back into argv.
 func shellLine(argv ...string) string {
 	words := make([]string, len(argv))
@@ -121,15 +111,6 @@ func splitNUL(listing string) []string {
 func hashName(parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
 	return hex.EncodeToString(sum[:16])
-}
-
-func count[T any](items []T, matches func(T) bool) (n int) {
-	for _, item := range items {
-		if matches(item) {
-			n++
-		}
-	}
-	return n
 }
 
 func plural(n int, noun string) string {

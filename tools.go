@@ -38,12 +38,6 @@ var (
 	changesMachine = annotations{Destructive: true}
 )
 
-// targetArguments are shared by every tool that works on a flake.
-type targetArguments struct {
-	FlakeURI string `arg:"flake_uri" help:"DIR or DIR#host; default: this machine's"`
-	Mode     mode   `arg:"mode" enum:"nixos home-manager darwin"`
-}
-
 func newTool[A any](name, description string, hints annotations, handle func(context.Context, *call, A) (envelope, error)) tool {
 	parameters := parametersOf(reflect.TypeFor[A]())
 	return tool{name, description, hints, parameters, func(ctx context.Context, c *call, raw rawArguments) (envelope, error) {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 )
 
 const maxAttrsInBatch = 100
@@ -38,26 +37,6 @@ type attrResult struct {
 	rewriting
 	shownValue
 	Command []string `json:"command,omitempty"` // on the first result that it gave
-}
-
-// rewriting says that an attribute was found under integrated Home Manager.
-type rewriting struct {
-	HMRewritten  bool   `json:"hm_rewritten,omitempty"`
-	ResolvedAttr string `json:"resolved_attr,omitempty"`
-}
-
-// lookup is how far nix/query.nix got along a path.
-type lookup struct {
-	Path     attrPath `json:"path"`
-	Missing  *miss    `json:"missing"`
-	HomeMiss *miss    `json:"homeMiss"`
-}
-
-// miss says that Path[Depth] is not among Names.
-type miss struct {
-	Path  attrPath `json:"path"`
-	Depth int      `json:"depth"`
-	Names []string `json:"names"`
 }
 
 type foundValue struct {
@@ -157,42 +136,4 @@ func (f foundValue) result(asked attrPath) (attrResult, error) {
 	missing.FirstError = fmt.Sprintf("error: %s has no attribute '%s'", parent, f.Path[f.Missing.Depth])
 	missing.DidYouMean = f.suggestions()
 	return attrResult{}, missing
-}
-
-func (l lookup) rewriting(asked attrPath) rewriting {
-	if len(l.Path) == len(asked) {
-		return rewriting{}
-	}
-	return rewriting{true, l.Path.String()}
-}
-
-func (l lookup) suggestions() []string {
-	l.Missing.Path = l.Path
-	near := l.Missing.suggestions()
-	if l.HomeMiss != nil && l.HomeMiss.Depth-len(l.HomeMiss.Path) == l.Missing.Depth-len(l.Path) {
-		near = append(near, l.HomeMiss.suggestions()...)
-	}
-	return near
-}
-
-func (m miss) suggestions() []string {
-	var paths []string
-	for _, name := range nearNames(m.Path[m.Depth], slices.Compact(slices.Sorted(slices.Values(m.Names)))) {
-		path := slices.Clone(m.Path)
-		if path[m.Depth] != name {
-			path[m.Depth] = name
-			paths = append(paths, path.String())
-		}
-	}
-	return paths
-}
-
-// configPath reads an attr argument, which may begin with "config.".
-func configPath(attr string) (attrPath, error) {
-	path, err := parseAttrPath(strings.TrimPrefix(strings.TrimSpace(attr), "config."))
-	if err != nil {
-		return nil, fail(statusInvalidAttr, fmt.Sprintf("%q is not an attribute path: %v", clipEnd(attr, 200), err),
-			`Pass names joined by dots, quoting odd ones: fileSystems."/".device. It is never run as Nix.`)
-	}
-	return path, nil
 }

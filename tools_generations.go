@@ -5,8 +5,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"path/filepath"
-	"strconv"
 	"strings"
 )
 
@@ -127,20 +125,4 @@ func rollBack(ctx context.Context, c *call, p *platform, wanted string) (envelop
 		return nil, err
 	}
 	return c.reportActivation(ctx, &target{platform: p}, record, false), nil
-}
-
-// named finds a generation by id or path, or the previous one for "". The
-// running specialisation is kept unless the path names another.
-func (m machine) named(wanted string) (to *generation, specialisation string) {
-	if id, err := strconv.Atoi(wanted); err == nil {
-		to = m.find(func(g generation) bool { return g.ID == id })
-	} else if wanted == "" {
-		to = m.previous()
-	} else if filepath.IsAbs(wanted) {
-		to, specialisation = m.holding(realPath(wanted))
-	}
-	if specialisation == "" {
-		specialisation = m.specialisation
-	}
-	return to, specialisation
 }

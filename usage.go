@@ -1,22 +1,15 @@
-// The usage log: one JSON line for each call, and its summary. Logging never
-// breaks a call, and the summary never holds more than one line.
+// The usage log: one JSON line for each call. Logging never breaks a call.
+// Users keep this file: a field may be added, but none may change its meaning.
 
 package main
 
 import (
-	"bytes"
-	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"math"
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 )
-
-const maxUsageLine = 1 << 20
 
 type usageEvent struct {
 	Time           string          `json:"ts"`
@@ -59,94 +52,36 @@ func appendUsage(path string, event usageEvent) {
 	_, _ = file.Write(line)
 }
 
-type usageTotals struct {
-	OK            int64 `json:"ok"`
-	Failed        int64 `json:"failed"`
-	Errors        int64 `json:"errors"`
-	RawBytes      int64 `json:"raw_bytes"`
-	ReturnedBytes int64 `json:"returned_bytes"`
-	BytesSaved    int64 `json:"bytes_saved"`
-}
-
-type toolUsage struct {
-	Calls int64 `json:"calls"`
-	usageTotals
-	AvgDurationMS float64 `json:"avg_duration_ms"`
-	totalMS       float64
-}
-
-type usageSummary struct {
-	Events int64 `json:"events"`
-	usageTotals
-	AccountedCalls int64                 `json:"accounted_calls"`
-	SkippedLines   int64                 `json:"skipped_lines"`
-	FirstSkipped   string                `json:"first_skipped,omitempty"`
-	Path           string                `json:"path"`
-	ByTool         map[string]*toolUsage `json:"by_tool"`
-}
-
-// countedEvent is the part of an event that a summary reads, so that no other
-// field can spoil a line.
-type countedEvent struct {
-	Tool          string          `json:"tool"`
-	DurationMS    float64         `json:"duration_ms"`
-	Status        status          `json:"status"`
-	Error         json.RawMessage `json:"error"`
-	RawBytes      *int64          `json:"raw_bytes"`
-	ReturnedBytes *int64          `json:"returned_bytes"`
-}
-
-func summariseUsage(log io.Reader) (usageSummary, error) {
-	summary := usageSummary{ByTool: map[string]*toolUsage{}}
-	lines := newLineReader(log, maxUsageLine)
-	for {
-		line, err := lines.next()
-		var event countedEvent
-		switch {
-		case err == io.EOF:
-			return summary, nil
-		case err != nil && err != errLineTooLong:
-			return summary, err
-		case bytes.HasPrefix(line, []byte("\xff\xfe")), bytes.HasPrefix(line, []byte("\xfe\xff")):
-			return summary, errors.New("it is UTF-16; save it as UTF-8")
-		case err == nil:
-			err = json.Unmarshal(line, &event)
-		}
-		if err == nil && event.Tool != "" {
-			summary.add(event)
-		} else if summary.SkippedLines++; summary.FirstSkipped == "" {
-			summary.FirstSkipped = fmt.Sprintf("%q: %v", clipEnd(string(line), 60), cmp.Or(err, errors.New("it names no tool")))
-		}
+func newUsageEvent(tool string, raw rawArguments, started, ended time.Time) usageEvent {
+	text := func(name string) (value string) {
+		decodeArgument(raw[name], &value)
+		return clipEnd(value, maxAttrBytes)
 	}
+	event := usageEvent{
+		Time: started.UTC().Format("2006-01-02T15:04:05.000Z"), Tool: tool,
+		DurationMS: float64(ended.Sub(started).Microseconds()) / 1000,
+		Mode:       text("mode"), FlakeURI: text("flake_uri"), Level: text("level"), Action: text("action"),
+	}
+	var attr oneOrMany
+	if decodeArgument(raw["attr"], &attr); attr.many {
+		event.Attr = compactJSON(loggedBatch{len(attr.values), fitting(attr.values, 4096)})
+	} else if len(attr.values) == 1 {
+		event.Attr = compactJSON(text("attr"))
+	}
+	return event
 }
 
-func (s *usageSummary) add(event countedEvent) {
-	tool := s.ByTool[event.Tool]
-	if tool == nil {
-		tool = &toolUsage{}
-		s.ByTool[event.Tool] = tool
+func (e usageEvent) ended(c *call, result envelope, textBytes int, err error) usageEvent {
+	e.ResolvedTarget = c.ResolvedTarget
+	if err != nil {
+		e.Error = err.Error()
+		return e
 	}
-	s.Events++
-	tool.Calls++
-	tool.totalMS += event.DurationMS
-	tool.AvgDurationMS = math.Round(tool.totalMS/float64(tool.Calls)*10) / 10
-	accounted := event.RawBytes != nil && event.ReturnedBytes != nil
-	if accounted {
-		s.AccountedCalls++
+	e.Status = result.head().Status
+	if !e.Status.isEarlyExit() && (c.Command != nil || c.rawBytes > 0) {
+		returned := int64(textBytes)
+		saved := c.rawBytes - returned
+		e.RawBytes, e.ReturnedBytes, e.BytesSaved = &c.rawBytes, &returned, &saved
 	}
-	for _, totals := range []*usageTotals{&s.usageTotals, &tool.usageTotals} {
-		if event.Status == statusOK {
-			totals.OK++
-		} else if event.Status != "" {
-			totals.Failed++
-		}
-		if event.Error != nil && string(event.Error) != "null" {
-			totals.Errors++
-		}
-		if accounted {
-			totals.RawBytes += *event.RawBytes
-			totals.ReturnedBytes += *event.ReturnedBytes
-			totals.BytesSaved = totals.RawBytes - totals.ReturnedBytes
-		}
-	}
+	return e
 }
