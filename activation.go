@@ -11,7 +11,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -23,12 +22,12 @@ func (c *call) buildForActivation(ctx context.Context, t *target) (builtClosure,
 	if _, err := c.asRoot(t.platform, []string{t.switcher}); err != nil {
 		return builtClosure{}, err
 	}
-	if err := c.updateLock(ctx, t); err != nil {
-		return builtClosure{}, err
+	var built builtClosure
+	err := c.updateLock(ctx, t)
+	if err == nil {
+		built, err = c.buildClosure(ctx, t)
 	}
-	built, err := c.buildClosure(ctx, t)
-	var failed *failure
-	if errors.As(err, &failed) && failed.Status == statusFailed {
+	if failed := failedWith(err, statusFailed); failed != nil {
 		failed.Stage = stageBuild
 	}
 	return built, err
@@ -40,22 +39,16 @@ func (c *call) updateLock(ctx context.Context, t *target) error {
 		return nil
 	}
 	c.progress("updating flake.lock")
-	path := filepath.Join(t.flake.dir, "flake.lock")
-	before, _ := os.ReadFile(path)
+	before := t.flake.lockText()
 	reference, workdir := t.flake.forNix()
-	result, err := c.perform(ctx, command{argv: nixArgv("flake", "lock", reference), dir: workdir})
+	_, err := c.performNix(ctx, t, command{argv: nixArgv("flake", "lock", reference), dir: workdir})
+	if failed := failedWith(err, statusFailed); failed != nil && strings.Contains(failed.FirstError, "Permission denied") {
+		failed.Hint = "flake.lock is out of date, and this user cannot write it. Have the user run: " + shellLine("sudo", "nix", "flake", "lock", t.flake.String())
+	}
 	if err != nil {
 		return err
 	}
-	if !result.ok() {
-		failed := c.diagnose(ctx, t, result.stderr)
-		if failed.Stage = stageBuild; strings.Contains(failed.FirstError, "Permission denied") {
-			failed.Hint = "flake.lock is out of date, and this user cannot write it. Have the user run: " + shellLine("sudo", "nix", "flake", "lock", t.flake.String())
-		}
-		return failed
-	}
-	after, _ := os.ReadFile(path)
-	c.LockUpdated, c.Warnings = !slices.Equal(before, after), nil
+	c.LockUpdated, c.Warnings = t.flake.lockText() != before, nil
 	t.resident, t.derivation = c.residentFor(ctx, t.flake), ""
 	return nil
 }
@@ -67,22 +60,11 @@ func (a *app) lockActivation(p *platform) (heldLocks, error) {
 	if p.privileged {
 		dirs = append(dirs, filepath.Dir(p.layout(a).profile))
 	}
-	var locks heldLocks
-	for _, dir := range dirs {
-		file, err := os.Open(dir)
-		if err == nil {
-			locks = append(locks, file)
-			err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		}
-		if err != nil {
-			locks.release()
-			if errors.Is(err, syscall.EWOULDBLOCK) {
-				return nil, fail(statusBusy, "another activation is under way", hintBusy)
-			}
-			return nil, fmt.Errorf("locking %s: %w", dir, err)
-		}
+	locks, err := lockFolders(dirs...)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return nil, fail(statusBusy, "another activation is under way", hintBusy)
 	}
-	return locks, nil
+	return locks, err
 }
 
 const hintBusy = "Nothing was changed. Wait for it to end (generations shows last_activation), then call again."

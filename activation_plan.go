@@ -19,6 +19,16 @@ const (
 // step holds spellings of one command. The next is tried if sudo refuses one.
 type step [][]string
 
+// try runs spellings until sudo lets one pass, and returns the last that it ran.
+func (s step) try(run func(argv []string) (printed string)) (argv []string, refused *privilege) {
+	for _, argv = range s {
+		if refused = sudoRefusal(argv, run(argv)); refused == nil {
+			break
+		}
+	}
+	return argv, refused
+}
+
 type activationPlan struct {
 	Action             activationAction `json:"action"`
 	Target             string           `json:"target,omitempty"`

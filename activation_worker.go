@@ -145,21 +145,18 @@ func (a *app) carryOut(p *platform, plan activationPlan, before machineState, kn
 
 func (a *app) runSteps(steps []step, log *os.File) (ran stepsRun) {
 	for _, spellings := range steps {
-		var argv []string
 		var printed string
 		start, _ := log.Seek(0, io.SeekEnd)
-		for _, argv = range spellings {
+		argv, refused := spellings.try(func(argv []string) string {
 			_ = log.Truncate(start) // an earlier spelling's refusal is of no interest
 			var err error
 			if ran.exitCode, err = a.runToEnd(argv, log); err != nil {
 				fmt.Fprintf(log, "error: %v\n", err)
 			}
 			printed, _ = readLog(log.Name(), start)
-			if ran.refused = sudoRefusal(argv, printed); ran.refused == nil {
-				break
-			}
-		}
-		ran.commands, ran.log = append(ran.commands, argv), ran.log+printed
+			return printed
+		})
+		ran.commands, ran.refused, ran.log = append(ran.commands, argv), refused, ran.log+printed
 		if ran.exitCode != 0 {
 			break
 		}

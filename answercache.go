@@ -1,52 +1,28 @@
-// Answers on disk, so that a new process need not evaluate what the last one
-// did. Only a flake's present state is kept, and any entry may be deleted.
+// Answers on disk, so that a new process need not evaluate what the last one did.
 
 package main
 
-import (
-	"encoding/json"
-	"os"
-	"path/filepath"
-	"strings"
-	"time"
-)
+import "encoding/json"
 
-const (
-	maxCachedAnswerBytes = 1 << 20
-	cacheLifetime        = 30 * 24 * time.Hour
-)
+const maxCachedAnswerBytes = 1 << 20
 
-type answerCache struct{ dir string }
+type answerCache struct{ cache }
 
 func (a *app) newAnswerCache(flake flakeRef, sources digest) answerCache {
-	state := hashName(string(sources[:]), version, a.storeDir, a.env.get("NIX_CONFIG"), a.env.get("NIX_CONF_DIR"), a.env.get("NIX_REMOTE"))
-	return answerCache{filepath.Join(a.cacheHome, "nix-agent/answers", hashName(flake.String()), state)}
+	state := hashName(string(sources[:]), a.storeDir, a.env.get("NIX_CONFIG"), a.env.get("NIX_CONF_DIR"), a.env.get("NIX_REMOTE"))
+	return answerCache{a.newCache("answers", flake.String(), state)}
 }
 
-func (c answerCache) path(q question) string {
-	return filepath.Join(c.dir, hashName(q.script.text, q.output, q.request))
-}
+func (q question) cacheName() string { return hashName(q.script.text, q.output, q.request) }
 
-// An entry begins with its own hash, which a torn or altered one fails.
 func (c answerCache) recall(q question) (answer reply, found bool) {
-	content, _ := os.ReadFile(c.path(q))
-	sum, entry, _ := strings.Cut(string(content), "\n")
+	entry, found := c.read(q.cacheName())
 	answer.recalled = true
-	return answer, sum == hashName(entry) && json.Unmarshal([]byte(entry), &answer) == nil
+	return answer, found && json.Unmarshal([]byte(entry), &answer) == nil
 }
 
 func (c answerCache) remember(q question, answer reply) {
-	if len(answer.Answer) > maxCachedAnswerBytes || !json.Valid(answer.Answer) {
-		return
+	if len(answer.Answer) <= maxCachedAnswerBytes && json.Valid(answer.Answer) {
+		c.write(q.cacheName(), string(compactJSON(answer)))
 	}
-	if !exists(c.dir) {
-		flakeDir := filepath.Dir(c.dir)
-		_ = os.RemoveAll(flakeDir)
-		pruneOlder(filepath.Dir(flakeDir), time.Now().Add(-cacheLifetime))
-		_ = os.MkdirAll(c.dir, 0o700)
-	}
-	entry := string(compactJSON(answer))
-	_ = os.WriteFile(c.path(q), []byte(hashName(entry)+"\n"+entry), 0o600)
 }
-
-func (c answerCache) clear() { _ = os.RemoveAll(c.dir) }

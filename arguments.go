@@ -6,7 +6,6 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -80,11 +79,8 @@ func objectSchema(parameters []parameter) schema {
 // decodeArguments fills the struct that into points at. A missing required
 // argument is left to the tool, which has a status for it.
 func decodeArguments(raw rawArguments, parameters []parameter, into any) error {
-	var names []string
-	for _, p := range parameters {
-		names = append(names, p.name)
-	}
-	for _, name := range slices.Sorted(maps.Keys(raw)) {
+	names := mapped(parameters, func(p parameter) string { return p.name })
+	for _, name := range keysOf(raw) {
 		i := slices.Index(names, name)
 		if i < 0 {
 			return fail(statusInvalidArgument, fmt.Sprintf("unknown argument %q", clipEnd(name, 80)),

@@ -251,7 +251,7 @@ func (s *bindingSearch) found(site bindingSite) {
 		s.opaque = true
 		return
 	}
-	for site.value != nil && (slices.Contains([]nodeKind{nodeParens, nodeWith, nodeLet}, site.value.kind) || site.unwrap(site.value)) {
+	for site.value != nil && (site.value.isTransparent() || site.unwrap(site.value)) {
 		site.value = site.value.last()
 	}
 	// In one set, a key that is spelt out rules out that a computed one is the same.
@@ -287,3 +287,5 @@ func (s *bindingSearch) sitesFor(priority int, value json.RawMessage) []bindingS
 }
 
 func (s bindingSite) position() position { return s.file.position(s.offset) }
+
+func (s bindingSite) line() int { return s.position().line }

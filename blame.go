@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -166,10 +165,8 @@ func (m *sourceMap) definitionCulprit(file, option, value string) culprit {
 
 func (m *sourceMap) culpritAt(pos position) culprit {
 	found := culprit{place: m.at(pos), Column: pos.column}
-	content, _ := os.ReadFile(found.File)
-	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content)), "\n")
-	if 0 < pos.line && pos.line <= len(lines) {
-		found.Source = clipEnd(strings.TrimSpace(plainText(lines[pos.line-1])), 200)
+	if lines := sourceLines(found.File); 0 < pos.line && pos.line <= len(lines) {
+		found.Source = clipEnd(strings.TrimSpace(lines[pos.line-1]), 200)
 	}
 	return found
 }

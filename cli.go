@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -24,6 +23,10 @@ const (
 type usageError string
 
 func (e usageError) Error() string { return string(e) }
+
+func notOneOf(what, name string, names []string) error {
+	return usageError(fmt.Sprintf("unknown %s %q; use one of %s.%s", what, name, strings.Join(names, ", "), didYouMean(name, names)))
+}
 
 type subcommand struct {
 	name     string
@@ -87,17 +90,15 @@ func (a *app) runSubcommand(ctx context.Context) (exitCode, error) {
 	if len(args) > 0 && args[0] == "help" {
 		args = append(slices.Clone(args[1:]), "--help")
 	}
-	var names []string
-	for _, candidate := range subcommands() {
-		names = append(names, candidate.name)
-	}
+	commands := subcommands()
+	names := mapped(commands, func(s subcommand) string { return s.name })
 	// A subcommand's flags may come before its name.
 	at := slices.IndexFunc(args, func(arg string) bool { return slices.Contains(names, arg) })
 	switch {
 	case len(args) > 0 && !strings.HasPrefix(args[0], "-") && at != 0:
 		return 0, usageError(fmt.Sprintf("unknown command %q.%s See nix-agent --help.", args[0], didYouMean(args[0], names)))
 	case at == 0 || at > 0 && !command.takesValue(args[at-1]):
-		command = subcommands()[slices.Index(names, args[at])]
+		command = commands[slices.Index(names, args[at])]
 		args = slices.Delete(slices.Clone(args), at, at+1)
 	}
 	line, err := command.parse(args)
@@ -134,7 +135,7 @@ func (s subcommand) parse(args []string) (commandLine, error) {
 		case !strings.HasPrefix(name, "-"):
 			line.operands = append(line.operands, args[0])
 		case !isKnown:
-			return line, usageError(fmt.Sprintf("unknown flag %s.%s See %s --help.", name, didYouMean(name, slices.Sorted(maps.Keys(known))), s.title()))
+			return line, usageError(fmt.Sprintf("unknown flag %s.%s See %s --help.", name, didYouMean(name, keysOf(known)), s.title()))
 		case f.value == "" && hasValue:
 			return line, usageError(name + " takes no value")
 		case f.value == "":

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -129,7 +128,7 @@ func (r *locateResult) print(out printer) {
 		}
 		rows = append(rows, []string{where, clipEnd(string(d.Value), 100)})
 	}
-	for _, input := range slices.Sorted(maps.Keys(r.Folded)) {
+	for _, input := range keysOf(r.Folded) {
 		rows = append(rows, []string{out.paint(faint, fmt.Sprintf("%d more in %s", r.Folded[input], input))})
 	}
 	out.section("Set in", rows)

@@ -113,7 +113,7 @@ func (f *flakeFacts) readTree(flake flakeRef) {
 	f.HasJustfile, f.MCPJSON = present("justfile", "Justfile", ".justfile"), present(".mcp.json")
 	f.HasCI = present(".github/workflows", ".gitlab-ci.yml", ".forgejo/workflows", ".gitea/workflows", ".woodpecker", ".woodpecker.yml", ".builds", "garnix.yaml")
 
-	f.ModuleDirs, f.LintTools, f.AutoImport = []string{}, []string{}, "none"
+	f.LintTools, f.AutoImport = []string{}, "none"
 	var code strings.Builder
 	eachNixFile(flake.dir, func(path, content string) {
 		code.WriteString(nixComment.ReplaceAllString(content, ""))
@@ -121,10 +121,9 @@ func (f *flakeFacts) readTree(flake flakeRef) {
 			f.ModuleDirs = append(f.ModuleDirs, filepath.Join(folders[:min(2, len(folders)-1)]...))
 		}
 	})
-	slices.Sort(f.ModuleDirs)
-	f.ModuleDirs = fitting(slices.Compact(f.ModuleDirs), 4096)
-	if at := slices.IndexFunc(autoImporters, func(name string) bool { return strings.Contains(code.String(), name) }); at >= 0 {
-		f.AutoImport = autoImporters[at]
+	f.ModuleDirs = append([]string{}, fitting(sortedUnion(f.ModuleDirs), 4096)...)
+	if importer := find(autoImporters, func(name string) bool { return strings.Contains(code.String(), name) }); importer != nil {
+		f.AutoImport = *importer
 	}
 	for _, name := range []string{"statix", "deadnix", "treefmt"} {
 		if present(name+".toml") || strings.Contains(code.String(), name) {

@@ -82,7 +82,7 @@ func servedTools(line commandLine) (served []tool, err error) {
 	}
 	for _, name := range append(listed("include"), listed("exclude")...) {
 		if !slices.Contains(names, name) {
-			return nil, usageError(fmt.Sprintf("unknown tool %q; the tools are %s.%s", name, strings.Join(names, ", "), didYouMean(name, names)))
+			return nil, notOneOf("tool", name, names)
 		}
 	}
 	return served, nil

@@ -68,11 +68,7 @@ func (p printer) section(title string, rows [][]string) {
 }
 
 func (p printer) list(title string, items []string) {
-	var rows [][]string
-	for _, item := range items {
-		rows = append(rows, []string{item})
-	}
-	p.section(title, rows)
+	p.section(title, mapped(items, func(item string) []string { return []string{item} }))
 }
 
 // table aligns by visible width, which text/tabwriter cannot do past colours.

@@ -8,9 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
-	"slices"
 )
 
 func usageCommand() subcommand {
@@ -54,7 +52,7 @@ func (s usageSummary) print(out printer) {
 			fmt.Sprint(t.RawBytes), fmt.Sprint(t.ReturnedBytes), fmt.Sprint(t.BytesSaved)}
 	}
 	rows := [][]string{{"tool", "calls", "ok", "failed", "errors", "avg ms", "raw bytes", "returned", "saved"}}
-	for _, name := range slices.Sorted(maps.Keys(s.ByTool)) {
+	for _, name := range keysOf(s.ByTool) {
 		tool := s.ByTool[name]
 		rows = append(rows, row(name, tool.Calls, tool.usageTotals, fmt.Sprintf("%.1f", tool.AvgDurationMS)))
 	}

@@ -7,7 +7,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -53,7 +52,7 @@ func (c *call) liveDerivations(ctx context.Context, t *target, evaluate func() (
 func (c *call) planBuild(ctx context.Context, t *target) (buildPlan, error) {
 	result, err := c.realise(ctx, t, "--dry-run")
 	built, fetched, download := parseDryRun(result.stderr)
-	return buildPlan{t.derivation, newNameList(built), newNameList(fetched), download}, err
+	return buildPlan{t.derivation, newNameList(built, maxListBytes), newNameList(fetched, maxListBytes), download}, err
 }
 
 func (c *call) buildClosure(ctx context.Context, t *target) (builtClosure, error) {
@@ -92,20 +91,14 @@ func (c *call) realise(ctx context.Context, t *target, flags ...string) (result 
 	if err := c.evaluateClosure(ctx, t); err != nil {
 		return result, err
 	}
-	build := command{
-		argv:   []string{"nix-store", "--realise", "--no-build-output", t.derivation},
-		onLine: func(line string) { reportBuildLine(line, c.progress) },
-	}
+	build := command{argv: []string{"nix-store", "--realise", "--no-build-output", t.derivation}}
 	if t.flake.mayConfigureNix() {
 		var reference string
 		reference, build.dir = t.flake.forNix()
 		build.argv = c.flakeArgv("build", "--no-link", "--json", reference+"#"+t.closureFragment())
 	}
 	build.argv = append(build.argv, flags...)
-	if result, err = c.perform(ctx, build); err == nil && !result.ok() {
-		err = c.diagnose(ctx, t, result.stderr)
-	}
-	return result, err
+	return c.performNix(ctx, t, build)
 }
 
 // mayConfigureNix is true when the flake could name binary caches in nixConfig,
@@ -114,8 +107,8 @@ func (r flakeRef) mayConfigureNix() bool {
 	if !r.isWorkingTree() {
 		return true
 	}
-	source, _ := os.ReadFile(filepath.Join(r.dir, "flake.nix"))
-	return strings.Contains(string(source), "nixConfig")
+	source, _ := readSource(filepath.Join(r.dir, "flake.nix"))
+	return strings.Contains(source, "nixConfig")
 }
 
 func (t *target) closureFragment() string {
@@ -131,10 +124,7 @@ func (a *app) untrackedNixFiles(ctx context.Context, flake flakeRef) []string {
 	if err != nil {
 		return nil // Nix reports a repository that cannot be read
 	}
-	var files []string
-	for _, name := range splitNUL(listing) {
-		files = append(files, filepath.Join(flake.dir, name))
-	}
+	files := mapped(splitNUL(listing), func(name string) string { return filepath.Join(flake.dir, name) })
 	if shown := fitting(files, maxListBytes); len(shown) < len(files) {
 		return append(shown, fmt.Sprintf("and %d more", len(files)-len(shown)))
 	}

@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"errors"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -130,9 +129,7 @@ func packagesIn(paths []string) map[string]packageInClosure {
 func comparePackages(oldPaths, nextPaths []string) packageChanges {
 	changes := packageChanges{Added: []packageVersion{}, Removed: []packageVersion{}, Changed: []versionChange{}}
 	old, next := packagesIn(oldPaths), packagesIn(nextPaths)
-	names := slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(next))
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
+	for _, name := range sortedUnion(keysOf(old), keysOf(next)) {
 		before, after := strings.Join(old[name].versions, ", "), strings.Join(next[name].versions, ", ")
 		switch {
 		case before == "":

@@ -36,6 +36,16 @@ type errorDetail struct {
 	Trace       []string  `json:"trace,omitempty"` // the frames in the user's files
 }
 
+// performNix runs a Nix command that does the call's own work, and explains its failure.
+func (c *call) performNix(ctx context.Context, t *target, cmd command) (commandResult, error) {
+	cmd.onLine = buildProgress(c.progress)
+	result, err := c.perform(ctx, cmd)
+	if err == nil && !result.ok() {
+		err = c.diagnose(ctx, t, result.stderr)
+	}
+	return result, err
+}
+
 func (c *call) diagnose(ctx context.Context, t *target, log string) *failure {
 	sources := c.newSourceMap(t)
 	problem := parseNixError(log)

@@ -32,7 +32,7 @@ const (
 	maxQueryWords   = 12
 	maxSearchBytes  = 3600
 	maxDocRunes     = 2000
-	sourceLines     = 60
+	windowLines     = 60
 	maxSourceRunes  = 4000
 	summaryRunes    = 110
 	searchTypeRunes = 50
@@ -40,8 +40,8 @@ const (
 
 // discovery keeps the last index of each kind in memory.
 type discovery struct {
-	indexes sync.Map // catalogueKind to *index
-	turns   sync.Map // cache path to a channel that is held during a build
+	indexes  sync.Map // catalogueKind to *index
+	building turns
 }
 
 func (d *discovery) tools() []tool {
@@ -76,3 +76,6 @@ var (
 	quotePlaceholders = strings.NewReplacer(`."<name>"`, `."<name>"`, ".<name>", `."<name>"`, `."*"`, `."*"`, ".*", `."*"`)
 	barePlaceholders  = strings.NewReplacer(`"<name>"`, "<name>", `"*"`, "*")
 )
+
+// optionName writes placeholders as the manuals do.
+func optionName(path attrPath) string { return barePlaceholders.Replace(path.String()) }

@@ -8,9 +8,8 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"maps"
-	"os"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -90,7 +89,8 @@ func (m *sourceMap) functionLine(r listedRow, docs docComments) string {
 
 func parsePosition(text string) position {
 	at := max(0, strings.LastIndex(text, ":"))
-	return positionOf([]string{text, text[:at], strings.TrimPrefix(text[at:], ":"), "0"})
+	line, _ := strconv.Atoi(strings.TrimPrefix(text[at:], ":"))
+	return position{file: text[:at], line: line}
 }
 
 // docComments holds the lines of each file that was read.
@@ -98,8 +98,7 @@ type docComments map[string][]string
 
 func (files docComments) above(p place) string {
 	if _, read := files[p.File]; !read {
-		content, _ := os.ReadFile(p.File)
-		files[p.File] = splitLines(strings.ReplaceAll(string(content), "\r\n", "\n"))
+		files[p.File] = sourceLines(p.File)
 	}
 	lines := files[p.File][:max(0, min(p.Line-1, len(files[p.File])))]
 	isBlock := len(lines) > 0 && strings.HasSuffix(strings.TrimSpace(lines[len(lines)-1]), "*/")
@@ -147,7 +146,7 @@ func (a *app) builtinDocs(ctx context.Context) map[string]string {
 
 func (a *app) builtinRows(ctx context.Context) (rows string) {
 	docs := a.builtinDocs(ctx)
-	for _, name := range slices.Sorted(maps.Keys(docs)) {
+	for _, name := range keysOf(docs) {
 		rows += listedRow{attrPath{"builtins", name}, "", docs[name]}.line()
 	}
 	return rows

@@ -10,9 +10,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/crc32"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -23,6 +20,7 @@ const (
 	rootsInOneProcess = 4000
 	rootsForResident  = 300
 	indexedDocRunes   = 240
+	indexEntry        = "index"
 	aliasMark         = "\x02"
 	rootMark          = "\x01"
 )
@@ -30,7 +28,7 @@ const (
 // index is lines: a root's key after rootMark, then its rows, and after
 // aliasMark the other names of functions.
 type index struct {
-	path      string
+	cache     cache
 	sourcesID string
 	body      string
 	rows      []row
@@ -68,21 +66,20 @@ func (r *listedRow) UnmarshalJSON(data []byte) error {
 }
 
 func (d *discovery) indexOf(ctx context.Context, c *call, s subject) (*index, error) {
-	name := hashName(s.flake.String(), s.from, s.host, c.user, string(s.Catalogue), s.Input, s.Module.String())
-	path := filepath.Join(c.cacheHome, "nix-agent/indexes", name, hashName(s.revision, discoveryScript.text, version))
-	sourcesID := s.sourcesID(c.impure)
-	turn, _ := d.turns.LoadOrStore(path, make(chan struct{}, 1))
-	select {
-	case turn.(chan struct{}) <- struct{}{}:
-		defer func() { <-turn.(chan struct{}) }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	owner := hashName(s.flake.String(), s.from, s.host, c.user, string(s.Catalogue), s.Input, s.Module.String())
+	stored, sourcesID := c.newCache("indexes", owner, hashName(s.revision, discoveryScript.text)), s.sourcesID(c.impure)
+	done, err := d.building.take(ctx, owner)
+	if err != nil {
+		return nil, err
 	}
+	defer done()
 
 	held, _ := d.indexes.Load(s.Catalogue)
 	known, _ := held.(*index)
-	if known == nil || known.path != path {
-		known = loadIndex(path)
+	if known == nil || known.cache != stored {
+		entry, _ := stored.read(indexEntry)
+		builtFrom, body, _ := strings.Cut(entry, "\n")
+		known = newIndex(stored, builtFrom, body)
 	}
 	if sourcesID == "" || known.sourcesID != sourcesID {
 		if s.staleLock {
@@ -96,15 +93,15 @@ func (d *discovery) indexOf(ctx context.Context, c *call, s subject) (*index, er
 		if s.resident != nil && s.resident.isRetired() {
 			sourcesID = "" // an edit may have come in between
 		}
-		known = newIndex(path, sourcesID, body)
-		known.save()
+		known = newIndex(stored, sourcesID, body)
+		stored.write(indexEntry, sourcesID+"\n"+body)
 	}
 	d.indexes.Store(s.Catalogue, known)
 	return known, nil
 }
 
-func newIndex(path, sourcesID, body string) *index {
-	i := &index{path, sourcesID, body, make([]row, 0, strings.Count(body, "\n"))}
+func newIndex(stored cache, sourcesID, body string) *index {
+	i := &index{stored, sourcesID, body, make([]row, 0, strings.Count(body, "\n"))}
 	for line := range strings.Lines(body) {
 		if line[:1] != rootMark && line[:1] != aliasMark {
 			r := row{text: line[:len(line)-1]}
@@ -117,29 +114,6 @@ func newIndex(path, sourcesID, body string) *index {
 		}
 	}
 	return i
-}
-
-func checksum(text string) string { return fmt.Sprint(crc32.ChecksumIEEE([]byte(text))) }
-
-// loadIndex is empty for an entry that is missing or damaged.
-func loadIndex(path string) *index {
-	content, _ := os.ReadFile(path)
-	sum, rest, _ := strings.Cut(string(content), "\n")
-	if sum != checksum(rest) {
-		return &index{}
-	}
-	_ = os.Chtimes(filepath.Dir(path), time.Now(), time.Now()) // it is in use, so it is not pruned
-	sourcesID, body, _ := strings.Cut(rest, "\n")
-	return newIndex(path, sourcesID, body)
-}
-
-// save may fail: the index in memory still serves.
-func (i *index) save() {
-	dir := filepath.Dir(i.path)
-	_ = os.RemoveAll(dir) // it holds those of earlier inputs
-	pruneOlder(filepath.Dir(dir), time.Now().Add(-cacheLifetime))
-	content := i.sourcesID + "\n" + i.body
-	_ = writeWithFolders(i.path, []byte(checksum(content)+"\n"+content), 0o600)
 }
 
 func (c *call) buildIndex(ctx context.Context, s subject, earlier string) (string, error) {
@@ -270,5 +244,5 @@ func (r listedRow) line() string {
 		return strings.Join(strings.FieldsFunc(plainText(text), func(r rune) bool { return r <= ' ' }), " ")
 	}
 	summary, _, _ := strings.Cut(strings.TrimSpace(r.description), "\n\n")
-	return oneLine(barePlaceholders.Replace(r.path.String())) + "\t" + oneLine(r.detail) + "\t" + clipEnd(oneLine(summary), indexedDocRunes) + "\n"
+	return oneLine(optionName(r.path)) + "\t" + oneLine(r.detail) + "\t" + clipEnd(oneLine(summary), indexedDocRunes) + "\n"
 }

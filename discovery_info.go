@@ -8,7 +8,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 )
@@ -102,9 +101,9 @@ func (c *call) describe(ctx context.Context, s subject, path attrPath) (*infoRes
 		return nil, err
 	}
 	if found.Missing != nil {
-		return nil, notFound(s.Catalogue, path.String(), found.suggestions())
+		return nil, notFound(s.Catalogue, optionName(path), found.suggestions())
 	}
-	result := &infoResult{Name: barePlaceholders.Replace(found.Path.String()), facts: found.facts}
+	result := &infoResult{Name: optionName(found.Path), facts: found.facts}
 	result.Declaration = c.newSourceMap(s.target).at(position{file: found.Position.File, line: found.Position.Line})
 	if found.Default != nil {
 		result.Default = found.Default.shown(maxValueBytes / 2).Value
@@ -112,11 +111,7 @@ func (c *call) describe(ctx context.Context, s subject, path attrPath) (*infoRes
 	if found.Example != nil {
 		result.Example = found.Example.shown(maxValueBytes / 2).Value
 	}
-	var children []string
-	for _, child := range found.Children {
-		children = append(children, barePlaceholders.Replace(child.String()))
-	}
-	result.Children = newNameList(children)
+	result.Children = newNameList(mapped(found.Children, optionName), maxListBytes)
 
 	isConcrete := !slices.Contains(path, "<name>") && !slices.Contains(path, "*")
 	if s.Catalogue == kindOption && found.Type != "" && isConcrete && s.host != "" && s.Input == "" {
@@ -130,19 +125,17 @@ func (c *call) describe(ctx context.Context, s subject, path attrPath) (*infoRes
 }
 
 func notFound(kind catalogueKind, name string, near []string) *failure {
-	missing := fail(statusNotFound, fmt.Sprintf("there is no %s %s", kind, barePlaceholders.Replace(name)), "Use search to find its name.")
+	missing := fail(statusNotFound, fmt.Sprintf("there is no %s %s", kind, name), "Use search to find its name.")
 	missing.DidYouMean = near
 	return missing
 }
 
 func readWindow(p place) *sourceWindow {
-	content, err := os.ReadFile(p.File)
-	lines := splitLines(plainText(string(content)))
-	first := max(1, p.Line-sourceLines/6)
-	if err != nil || first > len(lines) {
+	lines, first := sourceLines(p.File), max(1, p.Line-windowLines/6)
+	if first > len(lines) {
 		return nil
 	}
-	window := lines[first-1 : min(len(lines), first-1+sourceLines)]
+	window := lines[first-1 : min(len(lines), first-1+windowLines)]
 	return &sourceWindow{first, clipEnd(strings.Join(window, "\n"), maxSourceRunes)}
 }
 

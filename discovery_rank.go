@@ -98,10 +98,7 @@ func (i *index) scan(words []string, limit int, needsAll bool) (best []row, tota
 			top = top[:min(len(top), limit)]
 		}
 	}
-	for _, r := range top {
-		best = append(best, r.row)
-	}
-	return best, total
+	return mapped(top, func(r ranked) row { return r.row }), total
 }
 
 func (r *ranked) closenessOf(word string) closeness {

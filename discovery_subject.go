@@ -10,7 +10,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 )
@@ -53,15 +52,12 @@ func (c *call) findSubject(ctx context.Context, kind catalogueKind, arguments su
 	if s.target, err = c.findFlake(arguments.targetArguments); err != nil {
 		return s, err
 	}
-	lock, _ := os.ReadFile(below(s.flake.dir, "flake.lock"))
-	if s.revision = hashName(string(lock)); !s.flake.isWorkingTree() {
-		if s.revision, err = c.lockedRevision(ctx, s.target); err != nil {
-			return s, err
-		}
+	if s.revision, err = c.lockedRevision(ctx, s.target); err != nil {
+		return s, err
 	}
 	s.from = s.output
 	if err = c.chooseHost(ctx, s.target); err != nil {
-		if refusal := asFailure(err); refusal.Status != statusUnknownHost || len(refusal.Hosts) > 0 || s.host != "" {
+		if unknown := failedWith(err, statusUnknownHost); unknown == nil || len(unknown.Hosts) > 0 || s.host != "" {
 			return s, err
 		}
 		if s.from = "lib"; kind == kindPackage {
@@ -77,18 +73,19 @@ func (c *call) findSubject(ctx context.Context, kind catalogueKind, arguments su
 	return s, nil
 }
 
-// lockedRevision names what a moving reference points at now.
+// lockedRevision names a working tree's inputs, or what a moving reference points at now.
 func (c *call) lockedRevision(ctx context.Context, t *target) (string, error) {
+	if t.flake.isWorkingTree() {
+		return hashName(t.flake.lockText()), nil
+	}
 	reference, workdir := t.flake.forNix()
-	result, err := c.run(ctx, command{argv: nixArgv("flake", "metadata", "--no-write-lock-file", "--json", reference), dir: workdir})
+	result, err := c.aside().performNix(ctx, t, command{argv: nixArgv("flake", "metadata", "--no-write-lock-file", "--json", reference), dir: workdir})
 	if err != nil {
 		return "", err
 	}
 	var metadata struct{ Locked json.RawMessage }
-	if !result.ok() || json.Unmarshal([]byte(result.stdout), &metadata) != nil {
-		return "", c.diagnose(ctx, t, result.stderr)
-	}
-	return hashName(string(metadata.Locked)), nil
+	err = json.Unmarshal([]byte(result.stdout), &metadata)
+	return hashName(string(metadata.Locked)), err
 }
 
 // sourcesID is "" when nothing proves that the sources are as they were.
@@ -125,7 +122,7 @@ func (s *subject) addModule(module, storeDir string) error {
 	}
 	if s.Input == "" {
 		return fail(statusNotFound, fmt.Sprintf("flake.lock has no input %q", clipEnd(module, 80)),
-			"Add it to flake.nix and run `nix flake lock`. The inputs are: "+strings.Join(slices.Sorted(maps.Keys(lock.Nodes[lock.Root].Inputs)), ", "))
+			"Add it to flake.nix and run `nix flake lock`. The inputs are: "+strings.Join(keysOf(lock.Nodes[lock.Root].Inputs), ", "))
 	}
 	s.ModuleOutputs, s.Inputs = moduleOutputs[s.mode], map[string]wiredInput{}
 	for queue := []string{s.Input}; len(queue) > 0; queue = queue[1:] {

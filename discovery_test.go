@@ -40,9 +40,9 @@ func namesOf(rows []row) (names []string) {
 func TestRanking(t *testing.T) {
 	order := []string{"git", "gitFull", "tools.git", "lazygit", "tig"}
 	body := "tig\t2\tText interface for Git\nlazygit\t1\t\nunrelated\tgit\t\ntools.git\t1\t\ngitFull\t1\t\ngit\t1\t\n"
-	found, total, _ := newIndex("", "", body).search([]string{"git"}, 10)
+	found, total, _ := newIndex(cache{}, "", body).search([]string{"git"}, 10)
 	equal(t, "order", []any{namesOf(found), total}, []any{order, 5})
-	found, _, _ = newIndex("", "", body).search([]string{"git", "text"}, 10)
+	found, _, _ = newIndex(cache{}, "", body).search([]string{"git", "text"}, 10)
 	equal(t, "every word", namesOf(found), []string{"tig"})
 
 	// Option names as NixOS has them: dozens have "ssh" as a whole segment.
@@ -53,7 +53,7 @@ func TestRanking(t *testing.T) {
 			body += fmt.Sprintf("%s.o%d\t\t\n", module, i)
 		}
 	}
-	found, _, _ = newIndex("", "", body).search([]string{"ssh"}, defaultResults)
+	found, _, _ = newIndex(cache{}, "", body).search([]string{"ssh"}, defaultResults)
 	contains(t, strings.Join(namesOf(found), " "), "services.openssh.enable")
 }
 
@@ -143,7 +143,7 @@ func TestRealModulesDiscovery(t *testing.T) {
 	c = s.serve("--discovery")
 	search("option", "wallpaper")
 	equal(t, "work in a new process", c.notices, nil)
-	for _, entry := range must(filepath.Glob(s.home + "/.cache/nix-agent/indexes/*/*")) {
+	for _, entry := range must(filepath.Glob(s.home + "/.cache/nix-agent/indexes/*/*/*")) {
 		s.write(entry, s.read(entry)[:len(s.read(entry))/2])
 	}
 	c = s.serve("--discovery")

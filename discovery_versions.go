@@ -45,8 +45,8 @@ type release struct {
 
 func (c *call) packageVersions(ctx context.Context, name string) (envelope, error) {
 	address := strings.TrimSuffix(cmp.Or(c.env.get("NIX_AGENT_VERSIONS_URL"), defaultVersionsURL), "/") + "/v1/pkg?name=" + url.QueryEscape(name)
-	dir := filepath.Join(c.cacheHome, "nix-agent/versions")
-	pruneOlder(dir, time.Now().Add(-versionsLifetime))
+	dir := c.cachePath("versions")
+	pruneOlder(dir, versionsLifetime)
 	cached := filepath.Join(dir, hashName(address))
 	var releases []release
 	if content, _ := os.ReadFile(cached); json.Unmarshal(content, &releases) != nil {

@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -52,8 +53,8 @@ func TestDocsNameOnlyWhatExists(t *testing.T) {
 			}
 		}
 		for _, call := range matches("(?m)(?:`|^## )([a-z_]+)\\((.*?)\\)", text) {
-			tool, known := findTool(everyTool(), call[1])
-			expect(known, "tool", call[1])
+			tool := cmp.Or(findTool(everyTool(), call[1]), &tool{})
+			expect(tool.name != "", "tool", call[1])
 			for _, argument := range matches(`(?:^|, )([a-z_]+)\??(?:="?([\w-]*))?`, call[2]) {
 				at := slices.IndexFunc(tool.parameters, func(p parameter) bool { return p.name == argument[1] })
 				expect(at >= 0, "argument", call[1]+" "+argument[1])

@@ -86,15 +86,15 @@ func replaceFile(path, content string) error {
 }
 
 func editNixFile(path string, action json.RawMessage, write func(path, content string) error) (*editResult, error) {
-	source, err := os.ReadFile(path)
+	source, err := readSource(path)
 	if err != nil {
 		return nil, refuseEdit(err.Error(), "path names a file that exists; the option goes inside action.")
 	}
-	edited, note, err := applyEdit(string(source), action)
+	edited, note, err := applyEdit(source, action)
 	if err != nil {
 		return nil, err
 	}
-	result := changeOf(path, string(source), edited)
+	result := changeOf(path, source, edited)
 	if result.Note = note; result.Changed {
 		err = write(path, edited)
 	}
@@ -202,17 +202,9 @@ func (m *module) sites(option attrPath) ([]bindingSite, error) {
 	search := &bindingSearch{option: option, visited: map[visit]bool{}, literal: true}
 	search.inModules(&m.nixFile, []*node{m.root}, option)
 	if at := slices.IndexFunc(search.sites, func(site bindingSite) bool { return site.computed }); at >= 0 {
-		return nil, fmt.Errorf("a computed name on line %d may be %s", search.sites[at].position().line, option)
+		return nil, fmt.Errorf("a computed name on line %d may be %s", search.sites[at].line(), option)
 	}
 	return search.sites, nil
-}
-
-func (m *module) ambiguity(option attrPath, sites []bindingSite) error {
-	var lines []int
-	for _, site := range sites {
-		lines = append(lines, site.position().line)
-	}
-	return fmt.Errorf("%s is set in several places: lines %v", option, lines)
 }
 
 func (m *module) set(option attrPath, value json.RawMessage) error {
@@ -223,9 +215,9 @@ func (m *module) set(option attrPath, value json.RawMessage) error {
 	case len(sites) == 0:
 		return m.insert(option, func(indent string) (string, error) { return m.literal(value, indent) })
 	case len(sites) > 1:
-		return m.ambiguity(option, sites)
+		return fmt.Errorf("%s is set in several places: lines %v", option, mapped(sites, bindingSite.line))
 	case sites[0].value == nil:
-		return fmt.Errorf("%s is inherited or set in parts, from line %d; set_attrs changes parts", option, sites[0].position().line)
+		return fmt.Errorf("%s is inherited or set in parts, from line %d; set_attrs changes parts", option, sites[0].line())
 	}
 	old := sites[0].value
 	if same, known := literalEquals(old, value); same && known && old.kind != nodeNumber {
@@ -252,7 +244,7 @@ func (m *module) setAttrs(option attrPath, attrs map[string]json.RawMessage) err
 	if sites, err := m.sites(option); err != nil || len(sites) == 0 {
 		return m.set(option, compactJSON(attrs))
 	}
-	return each(slices.Sorted(maps.Keys(attrs)), func(name string) error {
+	return each(keysOf(attrs), func(name string) error {
 		var nested map[string]json.RawMessage
 		if json.Unmarshal(attrs[name], &nested) == nil && nested != nil && codeIn(nested) == nil {
 			return m.setAttrs(option.child(name), nested)

@@ -79,7 +79,7 @@ func (m *module) innerSet(n *node) *node {
 		case n == nil || n.kind == nodeSet:
 			m.noteCondition(d.conditional)
 			return n
-		case slices.Contains([]nodeKind{nodeParens, nodeLet, nodeWith, nodeAssert, nodeFunction}, n.kind), d.unwrap(n):
+		case n.isTransparent(), n.kind == nodeFunction, d.unwrap(n):
 			n = n.last()
 		case n.kind == nodeName:
 			n = n.definedAs()

@@ -40,7 +40,7 @@ func listsIn(n *node, d descent, depth int) (lists []foundList) {
 		return nil
 	case n.kind == nodeList:
 		return []foundList{{n, d.conditional}}
-	case slices.Contains([]nodeKind{nodeParens, nodeLet, nodeWith, nodeAssert}, n.kind), d.unwrap(n):
+	case n.isTransparent(), d.unwrap(n):
 		return listsIn(n.last(), d, depth+1)
 	case n.kind == nodeName:
 		return listsIn(n.definedAs(), d, depth+1)
@@ -68,7 +68,7 @@ func (m *module) lists(option attrPath) (sites []bindingSite, lists []foundList,
 		lists = append(lists, listsIn(site.value, site.descent, 0)...)
 	}
 	if len(sites) > 0 && len(lists) == 0 {
-		err = fmt.Errorf("%s, on line %d, is not written as a list", option, sites[0].position().line)
+		err = fmt.Errorf("%s, on line %d, is not written as a list", option, sites[0].line())
 	}
 	return sites, lists, err
 }

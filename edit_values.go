@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,7 +56,7 @@ func (m *module) literal(value json.RawMessage, indent string) (string, error) {
 		}
 		return (*code)[parsed.start:parsed.end], nil
 	}
-	err := each(slices.Sorted(maps.Keys(object)), func(name string) error {
+	err := each(keysOf(object), func(name string) error {
 		part, err := m.literal(object[name], inner)
 		parts = append(parts, inner+attrPath{name}.String()+" = "+part+";\n")
 		return err

@@ -104,3 +104,12 @@ func asFailure(err error) *failure {
 	}
 	return fail(statusFailed, err.Error(), "Mend the cause and call again; `nix-agent doctor` checks the setup.")
 }
+
+// failedWith is nil unless err is a failure with this status.
+func failedWith(err error, s status) *failure {
+	var known *failure
+	if errors.As(err, &known) && known.Status == s {
+		return known
+	}
+	return nil
+}

@@ -192,7 +192,7 @@ func (a *app) evaluateOnce(ctx context.Context, flake flakeRef, q question, prog
 	}
 	result, err := a.run(ctx, command{
 		argv: argv("(" + q.script.text + ")\n" + q.request), dir: workdir,
-		onLine: func(line string) { reportBuildLine(line, progress) },
+		onLine: buildProgress(progress),
 	})
 	r := reply{Argv: argv("<" + q.script.name + ".nix>"), Warnings: parseWarnings(result.stderr), log: result.stderr, printed: result.bytes}
 	if result.ok() {

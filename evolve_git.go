@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 )
 
@@ -101,7 +100,7 @@ func (s *snapshot) entriesWithChange(ctx context.Context, f snapshotFile, scratc
 		listed, _ := s.app.git(ctx, s.flake, append(listing, "--", f.Path)...)
 		return cmp.Or(firstRunes(listed, 6), "100644") + "," + firstLine(git(withChange(theirs), "hash-object", "-w", "--stdin", "--no-filters")) + "," + f.Path
 	}
-	working := asBlob(readIfPresent(filepath.Join(s.flake.root, f.Path)))
+	working := asBlob(readIfPresent(s.pathOf(f)))
 	committed, staged = entry("HEAD:", "ls-tree", "HEAD"), entry(":0:", "ls-files", "--stage")
 	if stillThere := withChange(working) == working; err != nil || !stillThere {
 		return "", "", fail(statusEditRefused, "evolve's change to "+f.Path+" was altered, or cannot be told apart from other work there",
@@ -129,10 +128,7 @@ func history(ctx context.Context, c *call, arguments targetArguments) (envelope,
 		return nil, err
 	}
 	defer s.close()
-	result := &historyResult{}
-	for _, f := range s.Files {
-		result.Pending = append(result.Pending, f.Path)
-	}
+	result := &historyResult{Pending: mapped(s.Files, func(f snapshotFile) string { return f.Path })}
 	log, err := c.git(ctx, s.flake, "log", "-30", "--no-show-signature", "--format=%h%x09%cs%x09%s", "--", s.flake.dir)
 	for _, line := range splitLines(plainText(log)) {
 		if fields := strings.SplitN(line, "\t", 3); len(fields) == 3 {

@@ -79,11 +79,11 @@ type offeredTool struct {
 
 func (a *app) chooseProvider(name, model string) (provider, error) {
 	name = cmp.Or(name, a.env.get("EVOLVE_PROVIDER"), providers[0].name)
-	at := slices.IndexFunc(providers, func(p provider) bool { return p.name == name })
-	if at < 0 {
+	known := find(providers, func(p provider) bool { return p.name == name })
+	if known == nil {
 		return provider{}, fail(statusInvalidArgument, fmt.Sprintf("unknown provider %q", name), "See nix-agent evolve --help.")
 	}
-	p := providers[at]
+	p := *known
 	p.model = cmp.Or(model, a.env.get("EVOLVE_MODEL"), p.model)
 	for _, variable := range slices.Backward(p.baseVariables) {
 		p.base = strings.TrimRight(cmp.Or(a.env.get(variable), p.base), "/")

@@ -38,7 +38,7 @@ type snapshot struct {
 	app   *app
 	flake flakeRef
 	path  string
-	lock  *os.File
+	lock  heldLocks
 }
 
 type snapshotFile struct {
@@ -61,12 +61,12 @@ func (c *call) openSnapshot(ctx context.Context, arguments targetArguments) (*sn
 		return nil, fail(statusNotApplicable, t.flake.String()+" is no git working copy with a commit", "Run `git init`, and commit the configuration first.")
 	}
 	s := &snapshot{app: c.app, flake: t.flake, path: c.statePath("evolve/" + hashName(t.flake.root) + ".json")}
-	if s.lock, err = os.Open(t.flake.root); err != nil {
-		return nil, err
-	}
-	if syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
-		s.close()
+	s.lock, err = lockFolders(t.flake.root)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
 		return nil, fail(statusBusy, "another nix-agent is changing this repository", "Wait for it to end.")
+	}
+	if err != nil {
+		return nil, err
 	}
 	content, err := os.ReadFile(s.path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -84,7 +84,7 @@ func (c *call) openSnapshot(ctx context.Context, arguments targetArguments) (*sn
 	}
 	// What is back as it was, by whoever's hand, is pending no more.
 	s.Files = slices.DeleteFunc(s.Files, func(f snapshotFile) bool {
-		return sameText(f.Before, readIfPresent(filepath.Join(t.flake.root, f.Path)))
+		return sameText(f.Before, readIfPresent(s.pathOf(f)))
 	})
 	return s, nil
 }
@@ -92,11 +92,10 @@ func (c *call) openSnapshot(ctx context.Context, arguments targetArguments) (*sn
 // tidyAround removes the draft that a kill may have left beside a file, and the
 // folders of a new one that are now empty.
 func (s *snapshot) tidyAround(f snapshotFile) {
-	dir := filepath.Dir(filepath.Join(s.flake.root, f.Path))
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), draftPrefix) {
-			_ = os.Remove(filepath.Join(dir, entry.Name()))
+	dir := filepath.Dir(s.pathOf(f))
+	for _, name := range namesIn(dir) {
+		if strings.HasPrefix(name, draftPrefix) {
+			_ = os.Remove(filepath.Join(dir, name))
 		}
 	}
 	for f.Before == nil && dir != s.flake.root && (!exists(dir) || syscall.Rmdir(dir) == nil) {
@@ -104,7 +103,7 @@ func (s *snapshot) tidyAround(f snapshotFile) {
 	}
 }
 
-func (s *snapshot) close() { heldLocks{s.lock}.release() }
+func (s *snapshot) close() { s.lock.release() }
 
 func (s *snapshot) save() error {
 	return writeWithFolders(s.path, append(compactJSON(s), '\n'), 0o600)
@@ -145,7 +144,7 @@ func sameText(a, b *string) bool { return a == b || a != nil && b != nil && *a =
 
 // isOurs is true while a file holds nothing that the snapshot lacks.
 func (s *snapshot) isOurs(f snapshotFile) bool {
-	path := filepath.Join(s.flake.root, f.Path)
+	path := s.pathOf(f)
 	if _, err := os.Lstat(path); err != nil {
 		return f.Before == nil
 	}
@@ -201,7 +200,7 @@ func (s *snapshot) goBack(ctx context.Context) error {
 		return err
 	}
 	err := each(s.Files, func(f snapshotFile) error {
-		path := filepath.Join(s.flake.root, f.Path)
+		path := s.pathOf(f)
 		if f.Before != nil {
 			return replaceFile(path, *f.Before)
 		}
@@ -245,9 +244,7 @@ func (s *snapshot) running() string {
 const noGeneration = "none"
 
 func (s *snapshot) names() string {
-	var names []string
-	for _, f := range s.Files {
-		names = append(names, filepath.Join(s.flake.root, f.Path))
-	}
-	return strings.Join(names, ", ")
+	return strings.Join(mapped(s.Files, s.pathOf), ", ")
 }
+
+func (s *snapshot) pathOf(f snapshotFile) string { return filepath.Join(s.flake.root, f.Path) }

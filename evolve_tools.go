@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -96,16 +95,16 @@ func (e *evolution) aimed(raw rawArguments) rawArguments {
 // answer always has one, since a provider refuses a transcript with an open call.
 func (e *evolution) answer(ctx context.Context, request toolRequest) string {
 	name := request.Function.Name
-	t, known := findTool(e.tools, name)
+	t := findTool(e.tools, name)
 	raw, err := request.arguments()
 	e.triedToEdit = e.triedToEdit || strings.HasPrefix(name, "edit_") || name == malformedCall
-	if !known || err != nil {
+	if t == nil || err != nil {
 		e.step("a malformed call to " + clipEnd(name, 40))
 		return string(compactJSON(fail(statusInvalidArgument, "the tool is unknown, or its arguments are no whole JSON object",
 			"Nothing was run. The tools are "+strings.Join(toolNames(e.tools), ", ")+".")))
 	}
 	e.step(name + " " + clipEnd(string(compactJSON(raw)), 120))
-	result, _, err := e.callTool(ctx, t, raw, e.progress)
+	result, _, err := e.callTool(ctx, *t, raw, e.progress)
 	if err != nil {
 		return string(compactJSON(asFailure(err)))
 	}
@@ -167,8 +166,7 @@ func (e *evolution) grepTool(ctx context.Context, _ *call, arguments grepArgumen
 	names, err := e.listFiles(ctx)
 	var hits []string
 	for _, name := range names {
-		content, _ := os.ReadFile(filepath.Join(e.snapshot.flake.dir, name))
-		for i, line := range splitLines(string(content)) {
+		for i, line := range sourceLines(filepath.Join(e.snapshot.flake.dir, name)) {
 			if len(hits) < maxFindings && pattern.MatchString(line) {
 				hits = append(hits, fmt.Sprintf("%s:%d: %s", name, i+1, clipEnd(strings.TrimSpace(line), 160)))
 			}

@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"path/filepath"
@@ -11,6 +12,8 @@ import (
 	"slices"
 	"strings"
 )
+
+const maxProgramListBytes = 300
 
 var (
 	homeManagerUnit = regexp.MustCompile(`^home-manager-(.+)\.service$`)
@@ -42,10 +45,7 @@ func compareFiles(changes map[string]changeKind) fileChanges {
 	lists := [3][]string{{}, {}, {}}
 	// Shallow names first: a cut list then keeps /etc/hosts and loses terminfo.
 	for _, name := range slices.SortedFunc(maps.Keys(changes), func(a, b string) int {
-		if deeper := strings.Count(a, "/") - strings.Count(b, "/"); deeper != 0 {
-			return deeper
-		}
-		return strings.Compare(a, b)
+		return cmp.Or(strings.Count(a, "/")-strings.Count(b, "/"), strings.Compare(a, b))
 	}) {
 		lists[changes[name]] = append(lists[changes[name]], name)
 	}
@@ -65,7 +65,7 @@ func (a *app) changedFiles(p *platform, old, next string) map[string]changeKind 
 	trees.compare(p.filePrefix, below(old, p.fileTree), below(next, p.fileTree), 0)
 
 	// Integrated Home Manager's files hang off its units, not off /etc.
-	for _, name := range slices.Collect(maps.Keys(trees.changes)) {
+	for _, name := range keysOf(trees.changes) {
 		if unit := homeManagerUnit.FindStringSubmatch(filepath.Base(name)); unit != nil {
 			homeFiles := func(system string) string {
 				text, _ := os.ReadFile(below(system, name))
@@ -84,16 +84,9 @@ type programChanges struct {
 	Removed nameList `json:"removed,omitzero"`
 }
 
-func changedPrograms(p *platform, old, next string) (changes programChanges) {
-	before := treeEntry{path: below(old, p.programDir), isDir: true}.names()
-	after := treeEntry{path: below(next, p.programDir), isDir: true}.names()
-	if added := without(after, before); len(added) > 0 {
-		changes.Added = nameList{len(added), fitting(added, maxListBytes/5)}
-	}
-	if removed := without(before, after); len(removed) > 0 {
-		changes.Removed = nameList{len(removed), fitting(removed, maxListBytes/5)}
-	}
-	return changes
+func changedPrograms(p *platform, old, next string) programChanges {
+	before, after := namesIn(below(old, p.programDir)), namesIn(below(next, p.programDir))
+	return programChanges{newNameList(without(after, before), maxProgramListBytes), newNameList(without(before, after), maxProgramListBytes)}
 }
 
 func (t treeComparison) compare(name, oldPath, nextPath string, depth int) {
@@ -106,9 +99,7 @@ func (t treeComparison) compare(name, oldPath, nextPath string, depth int) {
 		if old.path != "" && !old.isDir || next.path != "" && !next.isDir {
 			t.changes[name] = fileChanged
 		}
-		children := append(old.names(), next.names()...)
-		slices.Sort(children)
-		for _, child := range slices.Compact(children) {
+		for _, child := range sortedUnion(namesIn(old.child(".")), namesIn(next.child("."))) {
 			t.compare(filepath.Join(name, child), old.child(child), next.child(child), depth+1)
 		}
 	case strings.Contains(name, ".wants/") && old.path != "" && next.path != "":
@@ -152,16 +143,7 @@ func (t treeComparison) inspect(path string) treeEntry {
 	return treeEntry{}
 }
 
-func (e treeEntry) names() (names []string) {
-	if e.isDir {
-		entries, _ := os.ReadDir(e.path)
-		for _, entry := range entries {
-			names = append(names, entry.Name())
-		}
-	}
-	return names
-}
-
+// child is "" unless the entry is a folder in the store.
 func (e treeEntry) child(name string) string {
 	if !e.isDir {
 		return ""

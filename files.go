@@ -5,17 +5,18 @@ package main
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 )
 
 const (
 	maxTreeDepth     = 32 // of links that are followed, or levels that are walked
 	draftPrefix      = ".nix-agent-draft-"
 	maxComparedBytes = 1 << 20
+	maxSourceBytes   = 16 << 20
 )
 
 func exists(path string) bool {
@@ -35,6 +36,27 @@ func realPath(path string) string {
 // within reports whether path is dir or lies below it. Both must be clean.
 func within(dir, path string) bool {
 	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}
+
+// namesIn is sorted, and empty for what is no folder.
+func namesIn(dir string) []string {
+	entries, _ := os.ReadDir(dir)
+	return mapped(entries, fs.DirEntry.Name)
+}
+
+// readSource refuses a file too large to be anyone's source, and a pipe or a
+// device, whose reading might never end.
+func readSource(path string) (string, error) {
+	switch info, err := os.Stat(path); {
+	case err != nil:
+		return "", err
+	case !info.Mode().IsRegular():
+		return "", fmt.Errorf("%s is no regular file", path)
+	case info.Size() > maxSourceBytes:
+		return "", fmt.Errorf("%s is larger than %d MiB", path, maxSourceBytes>>20)
+	}
+	content, err := os.ReadFile(path)
+	return string(content), err
 }
 
 // writeWithFolders makes missing folders, as private as the file.
@@ -65,15 +87,6 @@ func below(dir, name string) string {
 		return ""
 	}
 	return filepath.Join(dir, name)
-}
-
-func pruneOlder(dir string, limit time.Time) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && info.ModTime().Before(limit) {
-			_ = os.RemoveAll(filepath.Join(dir, entry.Name()))
-		}
-	}
 }
 
 // sameContent takes two missing files for the same, and two large ones for different.

@@ -7,9 +7,6 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
-	"maps"
-	"os"
-	"slices"
 	"strings"
 )
 
@@ -26,10 +23,14 @@ type lockNode struct {
 
 type lockedInput struct{ name, narHash, rev, storePath string }
 
+func (r flakeRef) lockText() string {
+	text, _ := readSource(below(r.dir, "flake.lock"))
+	return text
+}
+
 // readLock is empty for a lock that is missing or broken, which Nix reports.
 func readLock(flake flakeRef) (lock flakeLock) {
-	content, _ := os.ReadFile(below(flake.dir, "flake.lock"))
-	_ = json.Unmarshal(content, &lock)
+	_ = json.Unmarshal([]byte(flake.lockText()), &lock)
 	return lock
 }
 
@@ -43,7 +44,7 @@ func (l flakeLock) inputs(storeDir string) (inputs []lockedInput) {
 	names := map[string]string{l.Root: ""}
 	for queue := []string{l.Root}; len(queue) > 0; queue = queue[1:] {
 		parent := l.Nodes[queue[0]]
-		for _, name := range slices.Sorted(maps.Keys(parent.Inputs)) {
+		for _, name := range keysOf(parent.Inputs) {
 			var key string
 			_ = json.Unmarshal(parent.Inputs[name], &key)
 			if _, seen := names[key]; seen || key == "" {

@@ -3,9 +3,7 @@
 package main
 
 import (
-	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 )
 
@@ -64,22 +62,16 @@ var harnesses = []harness{
 	},
 }
 
-func harnessNames() (names []string) {
-	for _, h := range harnesses {
-		names = append(names, h.name)
+func harnessNames() []string { return mapped(harnesses, func(h harness) string { return h.name }) }
+
+func findHarness(name string) (*harness, error) {
+	if h := find(harnesses, func(h harness) bool { return h.name == name }); h != nil {
+		return h, nil
 	}
-	return names
+	return nil, notOneOf("harness", name, harnessNames())
 }
 
-func findHarness(name string) (harness, error) {
-	names := harnessNames()
-	if at := slices.Index(names, name); at >= 0 {
-		return harnesses[at], nil
-	}
-	return harness{}, usageError(fmt.Sprintf("unknown harness %q; use one of %s.%s", name, strings.Join(names, ", "), didYouMean(name, names)))
-}
-
-func (a *app) skillsDir(h harness) string {
+func (a *app) skillsDir(h *harness) string {
 	if name, inConfig := strings.CutPrefix(h.home, ".config/"); inConfig {
 		return filepath.Join(a.configHome, name, "skills")
 	}

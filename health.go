@@ -131,9 +131,7 @@ func (a *app) watchHealth(p *platform, before unitProbe, known []string, log str
 func judgeHealth(before unitProbe, first, last map[string]unitState, log string, known []string) *health {
 	h := &health{NewlyFailed: []failedUnit{}, Resolved: []string{}, StillFailed: []string{}}
 	touched, reported := parseUnitChanges(log).all(), unitsReportedFailing(log)
-	names := slices.Concat(slices.Collect(maps.Keys(before.units)), slices.Collect(maps.Keys(last)), reported)
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
+	for _, name := range sortedUnion(keysOf(before.units), keysOf(last), reported) {
 		seenFailing := last[name].failing() || last[name].restarts > first[name].restarts
 		failing := seenFailing || slices.Contains(reported, name)
 		failedBefore := before.units[name].failing() || failing && before.units[name].justRestarted(before.at) ||

@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -66,8 +65,8 @@ func (a *app) hintFor(ctx context.Context, sources *sourceMap, log string, faile
 	case detail.Line == 0:
 		return "Mend it in error_detail.file, then call again."
 	case detail.Line == 1 && detail.Column == 1 && strings.HasPrefix(message, "syntax error"):
-		content, _ := os.ReadFile(detail.File)
-		if _, err := parseNix(string(content)); err != nil {
+		source, _ := readSource(detail.File)
+		if _, err := parseNix(source); err != nil {
 			return "Mend error_detail.file: " + err.Error() + "."
 		}
 	case strings.Contains(message, "expecting ';'"):

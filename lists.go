@@ -2,7 +2,10 @@
 
 package main
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 const maxListBytes = 1500
 
@@ -39,6 +42,32 @@ type nameList struct {
 	Names []string `json:"names,omitempty"`
 }
 
-func newNameList(names []string) nameList {
-	return nameList{len(names), fitting(names, maxListBytes)}
+func newNameList(names []string, room int) nameList {
+	if len(names) == 0 {
+		return nameList{}
+	}
+	return nameList{len(names), fitting(names, room)}
+}
+
+// find points at the first item that matches, or is nil.
+func find[T any](items []T, matches func(T) bool) *T {
+	if at := slices.IndexFunc(items, matches); at >= 0 {
+		return &items[at]
+	}
+	return nil
+}
+
+func sortedUnion(lists ...[]string) []string {
+	union := slices.Concat(lists...)
+	slices.Sort(union)
+	return slices.Compact(union)
+}
+
+func keysOf[V any](table map[string]V) []string { return slices.Sorted(maps.Keys(table)) }
+
+func mapped[T, U any](items []T, convert func(T) U) (converted []U) {
+	for _, item := range items {
+		converted = append(converted, convert(item))
+	}
+	return converted
 }

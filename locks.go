@@ -3,11 +3,30 @@
 package main
 
 import (
+	"context"
+	"fmt"
 	"os"
+	"sync"
 	"syscall"
 )
 
 type heldLocks []*os.File
+
+// lockFolders takes all or none. It fails with EWOULDBLOCK where another has one.
+func lockFolders(dirs ...string) (locks heldLocks, err error) {
+	for _, dir := range dirs {
+		file, err := os.Open(dir)
+		if err == nil {
+			locks = append(locks, file)
+			err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		}
+		if err != nil {
+			locks.release()
+			return nil, fmt.Errorf("locking %s: %w", dir, err)
+		}
+	}
+	return locks, nil
+}
 
 // release unlocks for every process that shares the files.
 func (l heldLocks) release() {
@@ -20,5 +39,19 @@ func (l heldLocks) release() {
 func (l heldLocks) close() {
 	for _, file := range l {
 		file.Close()
+	}
+}
+
+// turns lets one goroutine at a time work on each key.
+type turns struct{ byKey sync.Map }
+
+func (t *turns) take(ctx context.Context, key string) (done func(), err error) {
+	stored, _ := t.byKey.LoadOrStore(key, make(chan struct{}, 1))
+	turn := stored.(chan struct{})
+	select {
+	case turn <- struct{}{}:
+		return func() { <-turn }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
 }

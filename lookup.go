@@ -57,7 +57,7 @@ func (l lookup) suggestions() []string {
 
 func (m miss) suggestions() []string {
 	var paths []string
-	for _, name := range nearNames(m.Path[m.Depth], slices.Compact(slices.Sorted(slices.Values(m.Names)))) {
+	for _, name := range nearNames(m.Path[m.Depth], sortedUnion(m.Names)) {
 		path := slices.Clone(m.Path)
 		if path[m.Depth] != name {
 			path[m.Depth] = name

@@ -129,11 +129,11 @@ func (s *mcpServer) answer(request rpcRequest) (any, *rpcError) {
 		result.Tools = listTools(s.tools)
 		return result.cacheable(), nil
 	case "tools/call":
-		t, known := findTool(s.tools, params.Name)
-		if !known {
+		t := findTool(s.tools, params.Name)
+		if t == nil {
 			return nil, &rpcError{Code: codeInvalidParams, Message: fmt.Sprintf("unknown tool %q", clipEnd(params.Name, 80))}
 		}
-		return s.toolCall(t, params, result), nil
+		return s.toolCall(*t, params, result), nil
 	}
 	return nil, &rpcError{Code: codeUnknownMethod, Message: fmt.Sprintf("unknown method %q", clipEnd(request.Method, 80))}
 }

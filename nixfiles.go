@@ -12,6 +12,8 @@ import (
 	"strings"
 )
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 type nixFile struct {
 	path, source string
 	root         *node
@@ -27,10 +29,9 @@ func (f nixFiles) open(path string) *nixFile {
 	f[path] = nil
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		f[path] = f.open(filepath.Join(path, "default.nix"))
-	} else if err == nil && info.Mode().IsRegular() && info.Size() <= maxNixFileBytes {
-		source, _ := os.ReadFile(path)
-		if root, err := parseNix(string(source)); err == nil {
-			f[path] = &nixFile{path, string(source), root}
+	} else if source, err := readSource(path); err == nil {
+		if root, err := parseNix(source); err == nil {
+			f[path] = &nixFile{path, source, root}
 		}
 	}
 	return f[path]
@@ -41,14 +42,20 @@ func (f *nixFile) position(offset int) position {
 	return position{f.path, line, column}
 }
 
+// sourceLines are numbered as Nix numbers them, whatever ends them.
+func sourceLines(path string) []string {
+	source, _ := readSource(path)
+	return splitLines(lineEnds.Replace(plainText(source)))
+}
+
 func eachNixFile(dir string, visit func(path, content string)) {
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() && path != dir && (entry.Name()[0] == '.' || entry.Name() == "node_modules") {
 			return fs.SkipDir
 		}
 		if entry.Type().IsRegular() && filepath.Ext(path) == ".nix" {
-			content, _ := os.ReadFile(path)
-			visit(path, string(content))
+			content, _ := readSource(path)
+			visit(path, content)
 		}
 		return nil
 	})
@@ -67,29 +74,39 @@ func (n *node) callee() string {
 }
 
 // keyNames has "" for a computed key.
-func keyNames(keys []attrKey) (names attrPath) {
-	for _, key := range keys {
-		names = append(names, key.name)
-	}
-	return names
+func keyNames(keys []attrKey) attrPath {
+	return mapped(keys, func(key attrKey) string { return key.name })
 }
 
-// definedAs is the value of a name that a `let` or a recursive set binds.
-func (n *node) definedAs() *node {
-	for scope := n.parent; scope != nil && n.kind == nodeName; scope = scope.parent {
-		if scope.kind == nodeFunction && slices.ContainsFunc(scope.keys, func(k attrKey) bool { return k.name == n.text }) {
-			return nil
-		}
-		for _, b := range scope.bindings {
-			if (scope.kind == nodeLet || scope.text == "rec") && b.keys[0].name == n.text {
-				if b.inherited || len(b.keys) > 1 {
-					return nil
-				}
-				return b.value
+// binderOf is the nearest function, `let` or recursive set around n that has a
+// name. Only a function has no binding for it.
+func (n *node) binderOf(name string) (scope *node, bound *binding) {
+	for scope = n.parent; scope != nil; scope = scope.parent {
+		switch {
+		case scope.kind == nodeFunction && slices.ContainsFunc(scope.keys, func(k attrKey) bool { return k.name == name }):
+			return scope, nil
+		case scope.kind == nodeLet || scope.text == "rec":
+			if bound = find(scope.bindings, func(b binding) bool { return b.keys[0].name == name }); bound != nil {
+				return scope, bound
 			}
 		}
 	}
+	return nil, nil
+}
+
+// definedAs is the value of a name that a `let` or a recursive set binds whole.
+func (n *node) definedAs() *node {
+	if n.kind == nodeName {
+		if _, bound := n.binderOf(n.text); bound != nil && !bound.inherited && len(bound.keys) == 1 {
+			return bound.value
+		}
+	}
 	return nil
+}
+
+// isTransparent is true of syntax whose value is that of its last child.
+func (n *node) isTransparent() bool {
+	return n.kind == nodeParens || n.kind == nodeLet || n.kind == nodeWith || n.kind == nodeAssert
 }
 
 // literalEquals compares syntax with a value, as far as no evaluation is needed.

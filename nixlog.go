@@ -187,9 +187,12 @@ func failedDerivationIn(log string) string {
 	return ""
 }
 
-func reportBuildLine(line string, progress func(string)) {
-	if step := buildStep.FindStringSubmatch(line); step != nil {
-		progress(strings.Replace(step[1], "copying path", "fetching", 1) + " " + storeName(step[2]))
+// buildProgress turns the lines of Nix's log into progress.
+func buildProgress(report func(string)) func(line string) {
+	return func(line string) {
+		if step := buildStep.FindStringSubmatch(line); step != nil {
+			report(strings.Replace(step[1], "copying path", "fetching", 1) + " " + storeName(step[2]))
+		}
 	}
 }
 

@@ -36,13 +36,7 @@ func withScope(n *node) string {
 	return ""
 }
 
-// isBound is true when a function, a `let` or a recursive set around n has the name.
 func (n *node) isBound(name string) bool {
-	for scope := n.parent; scope != nil; scope = scope.parent {
-		if scope.kind == nodeFunction && slices.Contains(keyNames(scope.keys), name) || (scope.kind == nodeLet || scope.text == "rec") &&
-			slices.ContainsFunc(scope.bindings, func(b binding) bool { return b.keys[0].name == name }) {
-			return true
-		}
-	}
-	return false
+	scope, _ := n.binderOf(name)
+	return scope != nil
 }

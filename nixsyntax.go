@@ -10,8 +10,7 @@ import (
 )
 
 const (
-	maxNixNesting   = 2000
-	maxNixFileBytes = 16 << 20
+	maxNixNesting = 2000
 )
 
 type nodeKind int
@@ -98,8 +97,8 @@ type parser struct {
 func parseNix(source string) (*node, error) {
 	p := &parser{lexer: lexer{source: source}}
 	switch {
-	case len(source) > maxNixFileBytes:
-		return nil, fmt.Errorf("the file is larger than %d MiB", maxNixFileBytes>>20)
+	case len(source) > maxSourceBytes:
+		return nil, fmt.Errorf("the file is larger than %d MiB", maxSourceBytes>>20)
 	case strings.HasPrefix(source, byteOrderMark):
 		return nil, nixSyntaxError{1, 1, "the file begins with a byte-order mark, which Nix refuses"}
 	case strings.HasPrefix(source, "\xff\xfe"), strings.HasPrefix(source, "\xfe\xff"):

@@ -126,7 +126,7 @@ func TestBindingLines(t *testing.T) {
 		sites := nixFiles{"f": {"f", source, must(parseNix(source))}}.findBindings("f", attrPath{"a", "b", "c"}, attrPath{"nixosConfigurations", "box"}).sitesFor(plainPriority, []byte("1"))
 		got, want := 0, 0
 		if len(sites) == 1 {
-			got = sites[0].position().line
+			got = sites[0].line()
 		}
 		if at := strings.Index(source, "# here"); at >= 0 {
 			want, _ = lineAndColumn(source, at)

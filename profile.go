@@ -75,10 +75,10 @@ func (m machine) holding(system string) (found *generation, specialisation strin
 	if current := m.current(); current != nil && holds(*current) {
 		return current, specialisation
 	}
-	if same := m.find(func(g generation) bool { return g.Path == system && system != "" }); same != nil {
+	if same := find(m.generations, func(g generation) bool { return g.Path == system && system != "" }); same != nil {
 		return same, ""
 	}
-	found = m.find(holds)
+	found = find(m.generations, holds)
 	return found, specialisation
 }
 
@@ -92,24 +92,16 @@ func (m machine) previous() *generation {
 }
 
 func (m machine) current() *generation {
-	return m.find(func(g generation) bool { return g.Current })
-}
-
-func (m machine) find(match func(generation) bool) *generation {
-	if at := slices.IndexFunc(m.generations, match); at >= 0 {
-		return &m.generations[at]
-	}
-	return nil
+	return find(m.generations, func(g generation) bool { return g.Current })
 }
 
 func specialisationName(base, system string) (name string, holds bool) {
 	if base == "" || system == "" || base == system {
 		return "", base != "" && base == system
 	}
-	entries, _ := os.ReadDir(filepath.Join(base, "specialisation"))
-	for _, entry := range entries {
-		if realPath(specialised(base, entry.Name())) == system {
-			return entry.Name(), true
+	for _, name := range namesIn(filepath.Join(base, "specialisation")) {
+		if realPath(specialised(base, name)) == system {
+			return name, true
 		}
 	}
 	return "", false
@@ -142,7 +134,7 @@ func (m machine) rollbackTarget() (path string, isRunning bool) {
 // running specialisation is kept unless the path names another.
 func (m machine) named(wanted string) (to *generation, specialisation string) {
 	if id, err := strconv.Atoi(wanted); err == nil {
-		to = m.find(func(g generation) bool { return g.ID == id })
+		to = find(m.generations, func(g generation) bool { return g.ID == id })
 	} else if wanted == "" {
 		to = m.previous()
 	} else if filepath.IsAbs(wanted) {

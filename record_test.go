@@ -6,11 +6,9 @@ package main
 import (
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 )
 
@@ -65,7 +63,7 @@ func recordCommand() int {
 	}
 	entry += "\n"
 	after := effects(root)
-	for _, path := range slices.Sorted(maps.Keys(after)) {
+	for _, path := range keysOf(after) {
 		if after[path] != before[path] {
 			entry += "! " + after[path] + "\n"
 		}

@@ -80,7 +80,7 @@ func (a *app) startRepl(ctx context.Context, flake flakeRef) (*repl, error) {
 // replDataHome keeps our lines out of the user's repl history, and the rest of
 // Nix's data folder within reach.
 func (a *app) replDataHome() string {
-	home := filepath.Join(a.cacheHome, "nix-agent/repl")
+	home := a.cachePath("repl")
 	_ = os.MkdirAll(filepath.Join(home, "nix"), 0o700)
 	_ = os.Remove(filepath.Join(home, "nix/repl-history"))
 	for _, name := range []string{"nix/trusted-settings.json", "nix/root"} {
@@ -105,7 +105,7 @@ func (r *repl) ask(ctx context.Context, q question, progress func(string)) (repl
 		input = function + " = import (builtins.toFile " + nixString("nix-agent-"+q.script.name+".nix") + " " + nixString(q.script.text) + ")\n" + input
 		r.scripts = append(r.scripts, function)
 	}
-	value, log, err := r.exchange(ctx, input, func(line string) { reportBuildLine(line, progress) })
+	value, log, err := r.exchange(ctx, input, buildProgress(progress))
 	answer := reply{Argv: r.argv, Warnings: parseWarnings(r.opening + log), log: log, printed: int64(len(log) + len(value)), followUp: followUp, afterValues: r.readValues}
 	r.readValues = r.readValues || !q.shallow
 	switch {

@@ -22,6 +22,7 @@ const (
 type residentPool struct {
 	mutex      sync.Mutex
 	residents  []*resident // the most recently used last
+	stamping   turns       // by flake, so that a slow git holds up no other
 	replBroken atomic.Bool // this Nix's repl cannot do the job
 }
 
@@ -48,24 +49,19 @@ func (a *app) residentFor(ctx context.Context, flake flakeRef) *resident {
 		return nil
 	}
 	flake.attr, flake.typed = "", ""
-	pool := &a.residents
-	pool.mutex.Lock()
-	defer pool.mutex.Unlock()
-
-	var r *resident
-	if at := slices.IndexFunc(pool.residents, func(r *resident) bool { return r.flake == flake }); at >= 0 {
-		r, pool.residents = pool.residents[at], slices.Delete(slices.Clone(pool.residents), at, at+1)
+	done, err := a.residents.stamping.take(ctx, flake.String())
+	if err != nil {
+		return nil
 	}
-	if r == nil || r.isRetired() || !r.stamp.Load().untouched() {
+	defer done()
+
+	r := a.residents.holding(flake)
+	if r == nil || !r.stamp.Load().untouched() {
 		s, err := a.takeStamp(ctx, flake)
 		if ctx.Err() != nil {
-			// A cancelled git proves nothing either way.
-			if r != nil {
-				pool.residents = append(pool.residents, r)
-			}
-			return nil
+			return nil // a cancelled git proves nothing either way
 		}
-		if r != nil && (err != nil || r.isRetired() || s.identity() != r.identity) {
+		if r != nil && (err != nil || s.identity() != r.identity) {
 			r.retire()
 			r = nil
 		}
@@ -79,12 +75,31 @@ func (a *app) residentFor(ctx context.Context, flake flakeRef) *resident {
 		r.stamp.Store(s)
 	}
 	r.idle.Reset(a.evalIdle)
-	pool.residents = append(slices.DeleteFunc(pool.residents, (*resident).isRetired), r)
-	if len(pool.residents) > maxResidents {
-		pool.residents[0].retire()
-		pool.residents = pool.residents[1:]
-	}
+	a.residents.keep(r)
 	return r
+}
+
+func (p *residentPool) holding(flake flakeRef) *resident {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for _, r := range p.residents {
+		if r.flake == flake && !r.isRetired() {
+			return r
+		}
+	}
+	return nil
+}
+
+// keep makes room by retiring the resident that was used longest ago.
+func (p *residentPool) keep(r *resident) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	others := slices.DeleteFunc(p.residents, func(other *resident) bool { return other == r || other.isRetired() })
+	if len(others) == maxResidents {
+		others[0].retire()
+		others = others[1:]
+	}
+	p.residents = append(others, r)
 }
 
 func (p *residentPool) close() {

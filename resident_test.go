@@ -195,3 +195,13 @@ func TestRealNixReplWithoutEcho(t *testing.T) {
 	c.call("eval_config", "attr=extra.a").expect("first_error=error: no", "command~repl")
 	c.call("eval_config", "attr=time.timeZone").expect("value=UTC", "command~repl")
 }
+
+func TestRealNixASlowGitHoldsUpNoOtherFlake(t *testing.T) {
+	s := newNixSandbox(t)
+	s.sh("cp -r . ~/slow")
+	s.program("git", `case $2 in */slow) touch ~/waiting; exec sleep 600 ;; esac; exec `+must(exec.LookPath("git"))+` "$@"`)
+	c := s.serve()
+	c.begin("eval_config", "attr=time.timeZone", "flake_uri=~/slow")
+	eventually(t, "git hangs", func() bool { return exists(s.home + "/waiting") })
+	c.call("eval_config", "attr=time.timeZone").expect("value=UTC")
+}

@@ -43,7 +43,7 @@ func runRigVerb(ctx context.Context, a *app, line commandLine) (exitCode, error)
 	verbs := []string{"new", "show", "build", "shell", "run"}
 	switch verb := line.operand(0); {
 	case !slices.Contains(verbs, verb):
-		return exitUsage, usageError(fmt.Sprintf("unknown verb %q; use one of %s.%s", verb, strings.Join(verbs, ", "), didYouMean(verb, verbs)))
+		return exitUsage, notOneOf("verb", verb, verbs)
 	case verb != "run" && (line.flags["harness"] != "" || verb != "shell" && line.passed != nil):
 		return exitUsage, usageError("--harness goes with run, and further arguments with run or shell")
 	case verb == "new":
@@ -51,8 +51,8 @@ func runRigVerb(ctx context.Context, a *app, line commandLine) (exitCode, error)
 	}
 	var h *harness
 	if name := line.flags["harness"]; name != "" {
-		found, err := findHarness(name)
-		if h = &found; err != nil {
+		var err error
+		if h, err = findHarness(name); err != nil {
 			return exitUsage, err
 		}
 	}
@@ -115,7 +115,7 @@ func (c *call) findRig(ctx context.Context, reference string, all bool) (*target
 	}
 	t := &target{platform: rigOutput, flake: flake, host: cmp.Or(flake.attr, "default")}
 	c.target, c.UntrackedFiles, t.resident = t, c.untrackedNixFiles(ctx, flake), c.residentFor(ctx, flake)
-	names, err := try[[]string](ctx, c, t, rigScript, t.output, query{Kind: "names", Extra: compactJSON(c.nixSystem())})
+	names, err := tryRig[[]string](ctx, c, t, "names")
 	switch {
 	case err != nil && !lacksOutput(err, t.output):
 		return nil, nil, c.explain(ctx, t, err)
@@ -128,25 +128,27 @@ func (c *call) findRig(ctx context.Context, reference string, all bool) (*target
 	return t, []string{t.host}, nil
 }
 
-func askRig[T any](ctx context.Context, c *call, t *target, kind string) (T, error) {
-	answer, err := try[T](ctx, c, t, rigScript, t.output, query{Kind: kind, Extra: compactJSON(c.nixSystem())})
-	return answer, c.explain(ctx, t, err)
+func tryRig[T any](ctx context.Context, c *call, t *target, kind string) (T, error) {
+	return try[T](ctx, c, t, rigScript, t.output, query{Kind: kind, Extra: compactJSON(c.nixSystem())})
 }
+
+type riglet struct{ Name, Description, Disclosure string }
 
 type shownRigs struct {
 	diagnosis
 	names   []string
-	riglets [][]struct{ Name, Description, Disclosure string }
+	riglets [][]riglet
 	provenance
 }
 
 func (c *call) showRigs(ctx context.Context, t *target, names []string) (envelope, error) {
 	shown := &shownRigs{names: names}
 	for _, t.host = range names {
-		riglets, err := askRig[[]struct{ Name, Description, Disclosure string }](ctx, c, t, "riglets")
-		if shown.riglets = append(shown.riglets, riglets); err != nil {
-			return nil, err
+		riglets, err := tryRig[[]riglet](ctx, c, t, "riglets")
+		if err != nil {
+			return nil, c.explain(ctx, t, err)
 		}
+		shown.riglets = append(shown.riglets, riglets)
 	}
 	return shown, nil
 }
@@ -183,7 +185,7 @@ func (c *call) buildRig(ctx context.Context, t *target, parts, link string) (bui
 	c.progress("evaluating " + t.String())
 	var rig builtRig
 	derivations, err := c.liveDerivations(ctx, t, func() (derivations []string, err error) {
-		rig, err = askRig[builtRig](ctx, c, t, parts)
+		rig, err = tryRig[builtRig](ctx, c, t, parts)
 		if derivations = []string{rig.Home.Derivation}; rig.Entrypoint != nil {
 			derivations = append(derivations, rig.Entrypoint.Derivation)
 		}
@@ -192,23 +194,19 @@ func (c *call) buildRig(ctx context.Context, t *target, parts, link string) (bui
 				derivations = append(derivations, server.Package.Derivation)
 			}
 		}
-		return derivations, err
+		return derivations, c.explain(ctx, t, err)
 	})
 	if err != nil {
 		return rig, err
 	}
 	argv := append([]string{"nix-store", "--realise", "--no-build-output", "--add-root", link, "--indirect"}, derivations...)
-	result, err := c.perform(ctx, command{argv: argv, onLine: func(line string) { reportBuildLine(line, c.progress) }})
-	if err == nil && !result.ok() {
-		err = c.diagnose(ctx, t, result.stderr)
-	}
+	_, err = c.performNix(ctx, t, command{argv: argv})
 	return rig, err
 }
 
 func (p rigPackage) mainProgram() (string, error) {
-	programs, _ := os.ReadDir(p.Path + "/bin")
-	if len(programs) == 1 {
-		p.Program = programs[0].Name()
+	if programs := namesIn(p.Path + "/bin"); len(programs) == 1 {
+		p.Program = programs[0]
 	}
 	if p.Program == "" {
 		return "", fail(statusFailed, p.Path+" does not have exactly one program", "Give the package a meta.mainProgram.")

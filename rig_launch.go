@@ -11,7 +11,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -42,8 +41,8 @@ func (c *call) prepareLaunch(ctx context.Context, t *target, verb string, h *har
 		parts, l.argv = "servers", []string{program}
 	}
 	// A folder for each launch, so that two sessions never share files or roots.
-	launches := filepath.Join(c.cacheHome, "nix-agent/rigs")
-	pruneOlder(launches, time.Now().Add(-cacheLifetime))
+	launches := c.cachePath("rigs")
+	pruneOlder(launches, cacheLifetime)
 	dir := filepath.Join(launches, fmt.Sprint(time.Now().UnixNano()))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return l, err
@@ -96,7 +95,7 @@ func (c *call) addHarness(l *launch, h harness, rig builtRig, dir string) error 
 			return err
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(h.projectFiles)) {
+	for _, name := range keysOf(h.projectFiles) {
 		if err := installFile(name, []byte(fill(h.projectFiles[name]))); errors.Is(err, errEdited) {
 			c.addNote(name + " is your own, and stays. To use the rig's, merge this into it: " + fill(h.projectFiles[name]))
 		} else if err != nil {
@@ -153,7 +152,7 @@ const serverTimeout = 3800 * time.Second
 func harnessPieces(rig builtRig, dir string) (pieces map[string]string, codexFlags []string, err error) {
 	manifest, err := os.ReadFile(rig.Home.Path + "/RIG.md")
 	standard, copilot, pi, opencode := map[string]standardServer{}, map[string]standardServer{}, map[string]standardServer{}, map[string]opencodeServer{}
-	for _, name := range slices.Sorted(maps.Keys(rig.Servers)) {
+	for _, name := range keysOf(rig.Servers) {
 		server := rig.Servers[name]
 		if server.Package != nil && err == nil {
 			server.Command, err = server.Package.mainProgram()
@@ -195,7 +194,7 @@ func tomlString(text string) string {
 
 func tomlTable(table map[string]string) string {
 	var entries []string
-	for _, key := range slices.Sorted(maps.Keys(table)) {
+	for _, key := range keysOf(table) {
 		entries = append(entries, tomlString(key)+"="+tomlString(table[key]))
 	}
 	return "{" + strings.Join(entries, ",") + "}"

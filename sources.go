@@ -5,10 +5,8 @@ package main
 
 import (
 	"net/url"
-	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -45,13 +43,13 @@ func (m *sourceMap) place(printed string) place {
 	p := place{File: file}
 	if match := sourceByURL.FindStringSubmatch(file); match != nil {
 		address, _ := url.PathUnescape(match[1])
-		if input := m.input(func(i lockedInput) bool {
+		if input := find(m.inputs, func(i lockedInput) bool {
 			return strings.Contains(address, i.narHash) || i.rev != "" && strings.Contains(address, i.rev)
 		}); input != nil {
 			p = place{File: strings.Replace(file, match[0], input.storePath, 1), Input: input.name}
 		}
 	} else if root := sourceCopy.FindString(file); root != "" && strings.HasPrefix(file, root) {
-		if input := m.input(func(i lockedInput) bool { return i.storePath == root }); input != nil {
+		if input := find(m.inputs, func(i lockedInput) bool { return i.storePath == root }); input != nil {
 			p.Input = input.name
 		} else if m.isOwnCopy(root, file[len(root):]) {
 			p = place{File: m.flake.root + file[len(root):], own: true}
@@ -65,13 +63,6 @@ func (m *sourceMap) place(printed string) place {
 	return p
 }
 
-func (m *sourceMap) input(match func(lockedInput) bool) *lockedInput {
-	if at := slices.IndexFunc(m.inputs, match); at >= 0 {
-		return &m.inputs[at]
-	}
-	return nil
-}
-
 // isOwnCopy knows the user's flake by its flake.nix. With lazy trees the copy
 // is not on disk, and all that is left to go by is the file's name.
 func (m *sourceMap) isOwnCopy(root, name string) bool {
@@ -82,9 +73,9 @@ func (m *sourceMap) isOwnCopy(root, name string) bool {
 		return exists(m.flake.root + name)
 	}
 	flakeFile := m.flake.dir[len(m.flake.root):] + "/flake.nix"
-	copied, copyErr := os.ReadFile(root + flakeFile)
-	own, ownErr := os.ReadFile(m.flake.root + flakeFile)
-	return copyErr == nil && ownErr == nil && slices.Equal(copied, own)
+	copied, copyErr := readSource(root + flakeFile)
+	own, ownErr := readSource(m.flake.root + flakeFile)
+	return copyErr == nil && ownErr == nil && copied == own
 }
 
 var printedPath = regexp.MustCompile(`(` + sourceCopy.String() + `|` + sourceByURL.String() + `)[^\s'"` + "`" + `:,]*`)

@@ -49,21 +49,11 @@ func newTool[A any](name, description string, hints annotations, handle func(con
 	}}
 }
 
-func findTool(tools []tool, name string) (tool, bool) {
-	i := slices.IndexFunc(tools, func(t tool) bool { return t.name == name })
-	if i < 0 {
-		return tool{}, false
-	}
-	return tools[i], true
+func findTool(tools []tool, name string) *tool {
+	return find(tools, func(t tool) bool { return t.name == name })
 }
 
-func toolNames(tools []tool) []string {
-	var names []string
-	for _, t := range tools {
-		names = append(names, t.name)
-	}
-	return names
-}
+func toolNames(tools []tool) []string { return mapped(tools, func(t tool) string { return t.name }) }
 
 // callTool returns the envelope with the exact text that a model gets. It
 // returns an error only when there is no envelope: a cancellation or a panic.

@@ -86,17 +86,14 @@ func dryActivate(ctx context.Context, c *call, arguments targetArguments) (envel
 	}
 	c.progress("asking what activation would do")
 	var result commandResult
-	var refused *privilege
-	for _, argv := range spellings {
+	_, refused := spellings.try(func(argv []string) string {
 		// We cannot stop root's processes, so we wait for them and keep the lock.
-		if result, err = c.perform(context.WithoutCancel(ctx), command{argv: argv}); err != nil {
-			return nil, err
-		}
-		if refused = sudoRefusal(argv, result.stderr); refused == nil {
-			break
-		}
-	}
+		result, err = c.perform(context.WithoutCancel(ctx), command{argv: argv})
+		return result.stderr
+	})
 	switch {
+	case err != nil:
+		return nil, err
 	case refused != nil:
 		return nil, refused.failure()
 	case !result.ok():

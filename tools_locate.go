@@ -104,10 +104,7 @@ func (f foundOption) notAnOption() *failure {
 		return refusal
 	}
 	refusal := fail(statusNotAnOption, fmt.Sprintf("%s is a group of %d options", f.Path, len(f.Missing.Names)), "Ask for one option in it.")
-	for _, name := range f.Missing.Names {
-		refusal.DidYouMean = append(refusal.DidYouMean, f.Path.child(name).String())
-	}
-	refusal.DidYouMean = fitting(refusal.DidYouMean, maxListBytes)
+	refusal.DidYouMean = fitting(mapped(f.Missing.Names, func(name string) string { return f.Path.child(name).String() }), maxListBytes)
 	return refusal
 }
 
@@ -223,9 +220,7 @@ func (m *sourceMap) addLines(definitions []definition, option attrPath, priority
 				continue
 			}
 			if !search.opaque && !slices.ContainsFunc(sites, func(site bindingSite) bool { return site.file.path != d.File }) {
-				for _, site := range sites {
-					d.CandidateLines = append(d.CandidateLines, site.position().line)
-				}
+				d.CandidateLines = mapped(sites, bindingSite.line)
 			}
 		}
 	}

@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 )
 
 func switchTool() tool {
@@ -30,8 +29,7 @@ func switchSystem(ctx context.Context, c *call, arguments switchArguments) (enve
 	if err == nil && arguments.Validate {
 		_, err = c.planBuild(ctx, t)
 	}
-	var failed *failure
-	if arguments.Validate && errors.As(err, &failed) && failed.Status == statusFailed {
+	if failed := failedWith(err, statusFailed); failed != nil && arguments.Validate {
 		preflight := fail(statusPreflightFailed, "the dry build failed", "Nothing was activated; see preflight.")
 		preflight.Preflight, failed.Command = failed, c.Command
 		return nil, preflight

@@ -6,8 +6,6 @@ package main
 import (
 	"bytes"
 	"encoding/json"
-	"maps"
-	"slices"
 	"unicode/utf8"
 )
 
@@ -49,7 +47,7 @@ func (r rendered) shown(room int) shownValue {
 	case r.Names != nil:
 		value = compactJSON(setOutline{len(r.Names), fitting(r.Names, room)})
 	case json.Unmarshal(value, &set) == nil:
-		return rendered{Names: slices.Sorted(maps.Keys(set))}.shown(room + outlineBytes)
+		return rendered{Names: keysOf(set)}.shown(room + outlineBytes)
 	case json.Unmarshal(value, &list) == nil:
 		value = compactJSON(sequenceOutline[[]json.RawMessage]{len(list), fitting(list, room)})
 	case json.Unmarshal(value, &text) == nil:
