@@ -174,12 +174,12 @@ func readLog(path string, offset int64) (text string, size int64) {
 		return "", 0
 	}
 	defer file.Close()
+	from := io.SeekStart
 	if offset < 0 {
-		_, _ = file.Seek(offset, io.SeekEnd) // a shorter log is read whole
-	} else {
-		_, _ = file.Seek(offset, io.SeekStart)
+		from = io.SeekEnd
 	}
-	var log capture
-	_, _ = io.Copy(&log, file)
-	return plainText(log.String()), log.total
+	_, _ = file.Seek(offset, from) // a shorter log is read whole
+	var read capture
+	_, _ = io.Copy(&read, file)
+	return read.log(), read.total
 }

@@ -5,6 +5,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -12,7 +13,20 @@ import (
 	"strings"
 )
 
+// Decoded, JSON takes many times its size, so the bound comes before any decoding.
+const maxArgumentBytes = 1 << 20
+
 type rawArguments map[string]json.RawMessage
+
+func (r *rawArguments) UnmarshalJSON(data []byte) error {
+	if len(data) > maxArgumentBytes {
+		return fmt.Errorf("the arguments are larger than %d MiB", maxArgumentBytes>>20)
+	}
+	if json.Unmarshal(data, (*map[string]json.RawMessage)(r)) != nil {
+		return errors.New("the arguments are no JSON object")
+	}
+	return nil
+}
 
 // oneOrMany is a string or a list of strings, and remembers which.
 type oneOrMany struct {

@@ -8,8 +8,12 @@ import (
 	"strings"
 )
 
-// Of a longer stream the first and the last half of this are kept.
-const maxCaptureBytes = 32 << 20
+const (
+	// Of a longer stream the first and the last half of this are kept.
+	maxCaptureBytes = 32 << 20
+	// Parsers take memory for each line, however short.
+	maxLogLines = 250_000
+)
 
 // capture keeps the head and tail of a stream in bounded memory.
 type capture struct {
@@ -49,4 +53,13 @@ func (c *capture) String() string {
 		return fmt.Sprintf("%s\n[… %d bytes left out …]\n%s", c.head, lost, c.tail)
 	}
 	return string(c.head) + string(c.tail)
+}
+
+// log is the stream as text for parsers and readers.
+func (c *capture) log() string {
+	text := c.String()
+	if strings.Count(text, "\n") > maxLogLines {
+		text = clipMiddle(text, maxLogLines)
+	}
+	return plainText(text)
 }

@@ -53,14 +53,14 @@ func (a *app) printEnvelope(result envelope) {
 }
 
 func (d diagnosis) printProblem(out printer) {
-	message := cmp.Or(d.Error, strings.TrimPrefix(d.FirstError, "error: "))
+	message := cmp.Or(hintForPeople.Replace(d.Error), strings.TrimPrefix(d.FirstError, "error: "))
 	detail := cmp.Or(d.ErrorDetail, &errorDetail{})
 	if d.FailedDerivation == nil {
 		message = cmp.Or(detail.Message, message)
 	} else if d.FailedDerivation.LogTail != "" {
 		out.line("%s", d.FailedDerivation.LogTail)
 	}
-	out.labelled(red, "error", hintForPeople.Replace(message))
+	out.labelled(red, "error", message)
 	for _, assertion := range detail.Assertions {
 		out.line("  - %s", assertion)
 	}

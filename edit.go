@@ -18,7 +18,13 @@ import (
 	"sync"
 )
 
-const statusEditRefused status = "edit_refused"
+const (
+	statusEditRefused status = "edit_refused"
+
+	// Each value is a splice, after which the file is parsed again.
+	maxEditValues  = 500
+	maxEditNesting = 32
+)
 
 const editDescription = `Change a Nix module, keeping its layout. action is one of {"add":{"path":"environment.systemPackages","values":["git"]}}, ` +
 	`{"remove":{"path":…,"values":[…]}}, {"set":{"path":…,"value":JSON}}, {"set_attrs":{"path":…,"attrs":{…}}}. ` +
@@ -88,7 +94,7 @@ func replaceFile(path, content string) error {
 func editNixFile(path string, action json.RawMessage, write func(path, content string) error) (*editResult, error) {
 	source, err := readSource(path)
 	if err != nil {
-		return nil, refuseEdit(err.Error(), "path names a file that exists; the option goes inside action.")
+		return nil, refuseEdit(err.Error(), "path names a Nix file that exists; the option goes inside action.")
 	}
 	edited, note, err := applyEdit(source, action)
 	if err != nil {
@@ -113,6 +119,9 @@ type editAction struct {
 }
 
 func applyEdit(source string, text json.RawMessage) (edited, note string, err error) {
+	if err := checkNesting(text); err != nil {
+		return "", "", err
+	}
 	var actions map[string]editAction
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
@@ -127,9 +136,11 @@ func applyEdit(source string, text json.RawMessage) (edited, note string, err er
 	}
 	m := &module{}
 	if err := m.load(source); err != nil {
-		return "", "", refuseEdit("the file is not valid Nix: "+err.Error(), "Mend its syntax first.")
+		return "", "", refuseEdit("the file cannot be parsed: "+err.Error(), "Mend its text first.")
 	}
 	switch {
+	case len(action.Values) > maxEditValues:
+		err = errTooManyValues
 	case verb == "add" && len(action.Values) > 0:
 		err = each(action.Values, func(value json.RawMessage) error { return m.add(option, value) })
 	case verb == "remove" && len(action.Values) > 0:
@@ -147,6 +158,24 @@ func applyEdit(source string, text json.RawMessage) (edited, note string, err er
 	return m.source, m.note, err
 }
 
+var errTooManyValues = fmt.Errorf("one action changes at most %d values", maxEditValues)
+
+func checkNesting(action json.RawMessage) error {
+	tokens := json.NewDecoder(bytes.NewReader(action))
+	tokens.UseNumber()
+	for depth := 0; depth <= maxEditNesting; {
+		switch next, err := tokens.Token(); {
+		case err != nil:
+			return nil // its end, or a fault that decoding reports
+		case next == json.Delim('['), next == json.Delim('{'):
+			depth++
+		case next == json.Delim(']'), next == json.Delim('}'):
+			depth--
+		}
+	}
+	return refuseEdit(fmt.Sprintf("the action is nested more than %d levels deep", maxEditNesting), "Edit the file's text instead.")
+}
+
 func each[T any](items []T, do func(T) error) error {
 	for _, item := range items {
 		if err := do(item); err != nil {
@@ -154,101 +183,4 @@ func each[T any](items []T, do func(T) error) error {
 		}
 	}
 	return nil
-}
-
-// module is a file while it is edited. Each splice parses it again, so a result
-// is always valid syntax.
-type module struct {
-	nixFile
-	note string
-}
-
-func (m *module) load(source string) error {
-	root, err := parseNix(source)
-	if err == nil {
-		m.nixFile = nixFile{"", source, root}
-	}
-	return err
-}
-
-func (m *module) splice(at span, text string) error {
-	if name := m.sharedAround(at); name != "" {
-		return fmt.Errorf("the change would be inside %s, which is used in more than one place", name)
-	}
-	if strings.Contains(m.source, "\r\n") {
-		text = strings.ReplaceAll(text, "\n", "\r\n")
-	}
-	if err := m.load(m.source[:at.start] + text + m.source[at.end:]); err != nil {
-		return fmt.Errorf("the result would not be valid Nix: %w", err)
-	}
-	return m.bindPkgs(span{at.start, at.start + len(text)})
-}
-
-// sharedAround is a `let` name whose value holds a span, and which is read twice.
-func (m *module) sharedAround(at span) (shared string) {
-	reads := map[*node]int{}
-	m.root.walk(func(n *node) {
-		if value := n.definedAs(); value != nil && value.start < at.start && at.end < value.end {
-			if reads[value]++; reads[value] > 1 {
-				shared = n.text
-			}
-		}
-	})
-	return shared
-}
-
-// sites are the bindings of an option in this file alone, as it spells them out.
-func (m *module) sites(option attrPath) ([]bindingSite, error) {
-	search := &bindingSearch{option: option, visited: map[visit]bool{}, literal: true}
-	search.inModules(&m.nixFile, []*node{m.root}, option)
-	if at := slices.IndexFunc(search.sites, func(site bindingSite) bool { return site.computed }); at >= 0 {
-		return nil, fmt.Errorf("a computed name on line %d may be %s", search.sites[at].line(), option)
-	}
-	return search.sites, nil
-}
-
-func (m *module) set(option attrPath, value json.RawMessage) error {
-	sites, err := m.sites(option)
-	switch {
-	case err != nil:
-		return err
-	case len(sites) == 0:
-		return m.insert(option, func(indent string) (string, error) { return m.literal(value, indent) })
-	case len(sites) > 1:
-		return fmt.Errorf("%s is set in several places: lines %v", option, mapped(sites, bindingSite.line))
-	case sites[0].value == nil:
-		return fmt.Errorf("%s is inherited or set in parts, from line %d; set_attrs changes parts", option, sites[0].line())
-	}
-	old := sites[0].value
-	if same, known := literalEquals(old, value); same && known && old.kind != nodeNumber {
-		return nil
-	}
-	m.noteCondition(sites[0].conditional)
-	text, err := m.literal(value, m.indentAt(old.start))
-	if err != nil {
-		return err
-	}
-	if old.parent.kind == nodeCall {
-		text = asOperand(text)
-	}
-	return m.splice(old.span, text)
-}
-
-func (m *module) noteCondition(conditional bool) {
-	if conditional {
-		m.note = "The change is under a condition, such as mkIf, and holds only when that does."
-	}
-}
-
-func (m *module) setAttrs(option attrPath, attrs map[string]json.RawMessage) error {
-	if sites, err := m.sites(option); err != nil || len(sites) == 0 {
-		return m.set(option, compactJSON(attrs))
-	}
-	return each(keysOf(attrs), func(name string) error {
-		var nested map[string]json.RawMessage
-		if json.Unmarshal(attrs[name], &nested) == nil && nested != nil && codeIn(nested) == nil {
-			return m.setAttrs(option.child(name), nested)
-		}
-		return m.set(option.child(name), attrs[name])
-	})
 }

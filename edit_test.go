@@ -67,7 +67,7 @@ func TestEdits(t *testing.T) {
 		{"if x then { a = 1; } else { a = 2; }", "set", "a", `3`, "!several places"},
 		{"{ outputs = _: { }; }", "set", "a", `3`, "!no module"},
 		{"{ a = 1; }", "set", "a", `{"__nixExpr":"1; b = 2"}`, "!not valid Nix"},
-		{"{ a = ", "set", "a", `1`, "!not valid Nix"},
+		{"{ a = ", "set", "a", `1`, "!cannot be parsed: line 1"},
 
 		{"{ a.b = 1; a.c = { d = 1; }; }", "set_attrs", "a", `{"b":2,"c":{"e":3},"f g":null}`, `{ a.b = 2; a.c = { d = 1; e = 3; }; a."f g" = null; }`},
 		{"{\n}", "set_attrs", "a.b", `{"c":1.0}`, "{\n  a.b = {\n    c = 1.0;\n  };\n}"},

@@ -21,8 +21,6 @@ func (m *module) literal(value json.RawMessage, indent string) (string, error) {
 	var parts []string
 	inner := indent + m.indentStep()
 	switch written := strings.TrimSpace(string(value)); {
-	case len(indent) > maxValueBytes:
-		return "", errors.New("the value is nested too deeply")
 	case written == "true" || written == "false" || written == "null":
 		return written, nil
 	case json.Unmarshal(value, &text) == nil:

@@ -38,27 +38,10 @@ func (e *evolution) forModel(text string) string {
 }
 
 // listFiles names what the model may read, and learns the secrets of the rest.
-func (e *evolution) listFiles(ctx context.Context) (names []string, err error) {
-	flake := e.snapshot.flake
-	listing, err := e.git(ctx, flake, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate")
-	filtered, filterErr := e.outputOf(ctx, command{argv: gitIn(flake, "check-attr", "-z", "--stdin", "filter").argv, stdin: listing})
-	if err != nil || filterErr != nil {
-		return nil, fmt.Errorf("listing the repository: %w", cmp.Or(err, filterErr))
-	}
-	var secrets []string
-	// A filter, such as git-crypt's, marks a file that is readable only here.
-	for fields := range slices.Chunk(splitNUL(filtered), 3) {
-		path := filepath.Join(flake.root, fields[0])
-		info, err := os.Lstat(path)
-		if err != nil || !info.Mode().IsRegular() || info.Size() > maxReadBytes {
-			continue
-		}
-		content, _ := os.ReadFile(path)
-		if isSecret(fields[0], string(content)) || fields[len(fields)-1] != "unspecified" {
-			secrets = append(secrets, secretsIn(string(content))...)
-		} else if name, err := filepath.Rel(flake.dir, path); err == nil && utf8.Valid(content) {
-			names = append(names, name)
-		}
+func (e *evolution) listFiles(ctx context.Context) ([]string, error) {
+	names, secrets, err := e.survey(ctx, ".")
+	if err != nil {
+		return nil, err
 	}
 	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
 	var pairs []string
@@ -66,8 +49,34 @@ func (e *evolution) listFiles(ctx context.Context) (names []string, err error) {
 		pairs = append(pairs, secret, "[secret]")
 	}
 	e.secrets = strings.NewReplacer(pairs...)
-	slices.Sort(names)
 	return names, nil
+}
+
+// survey parts the repository's files at or below a path into those that the
+// model may read, named from the flake, and the secrets of the others.
+func (e *evolution) survey(ctx context.Context, under string) (names, secrets []string, err error) {
+	flake := e.snapshot.flake
+	listing, err := e.git(ctx, flake, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate", "--", under)
+	filtered, filterErr := e.outputOf(ctx, command{argv: gitIn(flake, "check-attr", "-z", "--stdin", "filter").argv, stdin: listing})
+	if err != nil || filterErr != nil {
+		return nil, nil, fmt.Errorf("listing the repository: %w", cmp.Or(err, filterErr))
+	}
+	for fields := range slices.Chunk(splitNUL(filtered), 3) {
+		// A filter, such as git-crypt's, marks a file that is readable only here.
+		path, hasFilter := filepath.Join(flake.root, fields[0]), fields[len(fields)-1] != "unspecified"
+		info, err := os.Lstat(path)
+		if err != nil || !info.Mode().IsRegular() || info.Size() > maxReadBytes {
+			continue
+		}
+		content, readErr := os.ReadFile(path)
+		if hasFilter || isSecret(fields[0], string(content)) {
+			secrets = append(secrets, secretsIn(string(content))...)
+		} else if name, err := filepath.Rel(flake.dir, path); err == nil && readErr == nil && utf8.Valid(content) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names, secrets, nil
 }
 
 func isSecret(name, content string) bool {

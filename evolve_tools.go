@@ -124,13 +124,13 @@ func (e *evolution) open(ctx context.Context, name string) (path string, content
 	if path, err = e.pathInRepository(ctx, flake, name); err != nil {
 		return "", nil, err
 	}
-	visible, err := e.listFiles(ctx)
+	visible, _, err := e.survey(ctx, path)
 	if err != nil {
 		return "", nil, err
 	}
 	relative, _ := filepath.Rel(flake.dir, path)
 	if exists(path) && !slices.Contains(visible, relative) || isSecret(path[len(flake.root)+1:], "") {
-		return "", nil, refuseEdit(fmt.Sprintf("%q is withheld: it may hold secrets, or is no text file", name), "Leave it to the user.")
+		return "", nil, refuseEdit(fmt.Sprintf("%q is withheld: it may hold secrets, or cannot be read as text", name), "Leave it to the user.")
 	}
 	return path, readIfPresent(path), nil
 }

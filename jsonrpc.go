@@ -104,24 +104,28 @@ func (r *rpcConnection) serve(ctx context.Context, in io.Reader) {
 }
 
 func (r *rpcConnection) receive(ctx context.Context, line []byte) {
-	var batch []json.RawMessage
 	switch {
 	case !json.Valid(line):
 		r.send(refusal(salvageID(line), codeParseError, "the line is not JSON"))
-	case line[0] != '[':
+	case line[0] == '[':
+		r.beginBatch(ctx, line)
+	default:
 		r.begin(ctx, line, func(response *rpcResponse) {
 			if response != nil {
 				r.send(response)
 			}
 		})
-	case json.Unmarshal(line, &batch) != nil || len(batch) == 0 || len(batch) > maxBatchLength:
-		r.send(refusal(nil, codeInvalidRequest, fmt.Sprintf("a batch holds 1 to %d messages", maxBatchLength)))
-	default:
-		r.beginBatch(ctx, batch)
 	}
 }
 
-func (r *rpcConnection) beginBatch(ctx context.Context, batch []json.RawMessage) {
+func (r *rpcConnection) beginBatch(ctx context.Context, line []byte) {
+	var head [maxBatchLength + 1]json.RawMessage // an array drops the rest, where a slice would grow with it
+	_ = json.Unmarshal(line, &head)
+	batch := head[:count(head[:], func(message json.RawMessage) bool { return message != nil })]
+	if len(batch) == 0 || len(batch) > maxBatchLength {
+		r.send(refusal(nil, codeInvalidRequest, fmt.Sprintf("a batch holds 1 to %d messages", maxBatchLength)))
+		return
+	}
 	var mutex sync.Mutex
 	var responses []*rpcResponse
 	open := len(batch)
@@ -132,7 +136,8 @@ func (r *rpcConnection) beginBatch(ctx context.Context, batch []json.RawMessage)
 			if response != nil {
 				responses = append(responses, response)
 			}
-			if open--; open == 0 && len(responses) > 0 {
+			open--
+			if open == 0 && len(responses) > 0 {
 				r.send(responses)
 			}
 		})

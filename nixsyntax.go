@@ -11,6 +11,7 @@ import (
 
 const (
 	maxNixNesting = 2000
+	maxNixTokens  = 1_000_000 // each may take a node
 )
 
 type nodeKind int
@@ -91,6 +92,7 @@ type parser struct {
 	token   token
 	lastEnd int
 	depth   int
+	tokens  int
 	err     error
 }
 
@@ -150,6 +152,10 @@ func lineAndColumn(source string, offset int) (line, column int) {
 }
 
 func (p *parser) resume(offset int) {
+	p.tokens++
+	if p.tokens > maxNixTokens {
+		p.failAt(offset, fmt.Sprintf("more than %d tokens", maxNixTokens))
+	}
 	if p.err == nil {
 		p.lastEnd, p.token = offset, p.tokenAt(offset)
 	}

@@ -153,7 +153,7 @@ func (r *repl) exchange(ctx context.Context, input string, onLine func(string)) 
 		}
 		switch result, marked := strings.CutPrefix(text, r.marker); {
 		case marked && result == closing:
-			return value, strings.TrimLeft(plainText(strings.TrimRight(printed.String(), "\n")+"\n"), "\n"), nil
+			return value, strings.TrimLeft(strings.TrimRight(printed.log(), "\n")+"\n", "\n"), nil
 		case marked:
 			value = result
 		default:
@@ -161,5 +161,5 @@ func (r *repl) exchange(ctx context.Context, input string, onLine func(string)) 
 			onLine(plainText(text))
 		}
 	}
-	return "", plainText(printed.String()), cmp.Or(r.lines.Err(), io.EOF)
+	return "", printed.log(), cmp.Or(r.lines.Err(), io.EOF)
 }

@@ -22,6 +22,9 @@ func (a *app) pathInRepository(ctx context.Context, flake flakeRef, name string)
 	if !flake.isWorkingTree() || name == "" || strings.Contains(name, "\x00") {
 		return refuse("is no file of a working copy")
 	}
+	if len(name) > maxReferenceBytes {
+		return refuse(fmt.Sprintf("is longer than %d bytes", maxReferenceBytes))
+	}
 	existing, missing := filepath.Join(flake.dir, name), ""
 	if filepath.IsAbs(name) {
 		existing = filepath.Clean(name) // as the other tools print it

@@ -63,7 +63,7 @@ func (a *app) run(ctx context.Context, c command) (commandResult, error) {
 	}
 	_ = cmd.Wait() // the exit code and the context say all that it could
 	result := commandResult{
-		argv: c.argv, stdout: stdout.String(), stderr: plainText(stderr.String()),
+		argv: c.argv, stdout: stdout.String(), stderr: stderr.log(),
 		exitCode: cmd.ProcessState.ExitCode(), bytes: stdout.total + stderr.total,
 	}
 	if ctx.Err() == nil {

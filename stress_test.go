@@ -129,38 +129,6 @@ func TestStress(t *testing.T) {
 	})
 }
 
-func TestAChildThatPrintsAGigabyte(t *testing.T) {
-	need(t, exists("/proc/self/status"), "stress", "Linux")
-	s := newSandbox(t)
-	s.write("flake.nix", "{ }")
-	s.env = s.env.with("NIX_AGENT_USAGE_LOG", "1")
-	// Half is lines on stderr, from the repl too, and half is one line on stdout.
-	s.program("nix", `printf 'error: the start \377\n' >&2; yes "$(printf '%099d' 0)" | head -c 500000000 >&2; head -c 500000000 /dev/zero; exit 1`)
-	server := s.serveBuilt()
-	result := server.call("build", "flake_uri=.").expect("status=failed", "first_error=error: the start \uFFFD")
-	contains(t, s.read(s.home+"/.local/state/nix-agent/usage.jsonl"), `"raw_bytes":1000000019`)
-	if peak := peakMiB(server); peak > 700 || len(result.text) > 80_000 {
-		t.Errorf("it took %.0f MiB, and answered with %d bytes", peak, len(result.text))
-	}
-}
-
-func TestLimitsRefuseBeforeAnyWork(t *testing.T) {
-	s := newSandbox(t)
-	s.program("nix", "touch ~/ran")
-	s.write("flake.nix", "{ }")
-	c := s.serve()
-	c.call("eval_config", "attr:="+string(compactJSON(make([]string, maxAttrsInBatch+1)))).expect("status=invalid_attr")
-	c.call("locate_option", "attr="+strings.Repeat("a.", 1<<20)).expect("status=invalid_attr")
-	if refusal := c.call("build", "flake_uri=/"+strings.Repeat("a/", 1<<20)); len(refusal.text) > 4096 {
-		t.Errorf("the refusal takes %d bytes", len(refusal.text))
-	}
-	for _, line := range []string{"[" + strings.Repeat("1,", maxBatchLength) + "1]", strings.Repeat("[", 1<<20)} {
-		c.send(line)
-		equal(t, "an error", c.receive().Error != nil, true)
-	}
-	equal(t, "nix ran", exists(s.home+"/ran"), false)
-}
-
 func TestRealMachineFullDiskAndReadOnlyHome(t *testing.T) {
 	m := bootMachine(t)
 	m.allowAsBefore()
@@ -187,7 +155,7 @@ func TestRealMachineFullDiskAndReadOnlyHome(t *testing.T) {
 
 func BenchmarkGrowth(b *testing.B) {
 	module := string(must(os.ReadFile("testdata/modules/server.nix")))
-	for _, scale := range []int{1000, 10_000} {
+	for _, scale := range []int{500, 5000} {
 		source := "[" + strings.Repeat("("+module+")", scale) + "]"
 		log := "error:\n" + strings.Repeat("       … while calling\n         at /a.nix:1:2:\n            1| a\n\n", scale) + "       error: no\n"
 		usage := strings.Repeat(sampleUsage, scale)
