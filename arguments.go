@@ -136,7 +136,8 @@ func decodeArgument(raw json.RawMessage, into any) (expected string) {
 		}
 	default:
 		reflect.ValueOf(into).Elem().SetString(text)
-		if expected = "a string"; !isString {
+		expected = "a string"
+		if !isString {
 			_, err = strconv.Atoi(text)
 		}
 	}

@@ -171,7 +171,11 @@ func (s *bindingSearch) descendCall(call *node, d descent) {
 		}
 	case (name == "genAttrs" || name == "mapAttrs") && len(arguments) == 2 && len(d.rest) > 1:
 		d.rest, d.conditional, d.inModule = d.rest[1:], true, false
-		s.descend(arguments[slices.Index([]string{"mapAttrs", "genAttrs"}, name)], d)
+		function := arguments[0]
+		if name == "genAttrs" {
+			function = arguments[1]
+		}
+		s.descend(function, d)
 	default:
 		helper := call.children[0].definedAs()
 		if helper == nil || helper.kind != nodeFunction {
@@ -279,7 +283,8 @@ func (s *bindingSearch) sitesFor(priority int, value json.RawMessage) []bindingS
 		}
 	}
 	// An equal literal under a condition may be switched off, with another site at work.
-	if possible = append(possible, equal...); len(equal) == 1 && !equal[0].conditional {
+	possible = append(possible, equal...)
+	if len(equal) == 1 && !equal[0].conditional {
 		return equal
 	}
 	slices.SortFunc(possible, func(a, b bindingSite) int { return a.offset - b.offset })

@@ -51,7 +51,8 @@ func (m *sourceMap) blame(problem nixError, detail *errorDetail) {
 	}
 	// The positions near the module system's own errors are in lib, or mislead.
 	if len(sides) > 0 {
-		if detail.culprit = sides[0]; len(sides) > 1 {
+		detail.culprit = sides[0]
+		if len(sides) > 1 {
 			detail.Definitions = sides[:min(len(sides), maxSides)]
 		}
 		return

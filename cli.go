@@ -76,8 +76,9 @@ func (a *app) dispatch(ctx context.Context) exitCode {
 		return code
 	}
 	fmt.Fprintln(a.stderr, "nix-agent:", err)
-	if refusal := new(*failure); errors.As(err, refusal) {
-		fmt.Fprintln(a.stderr, (*refusal).Hint)
+	var refusal *failure
+	if errors.As(err, &refusal) {
+		fmt.Fprintln(a.stderr, refusal.Hint)
 	}
 	if errors.As(err, new(usageError)) {
 		return exitUsage

@@ -172,26 +172,26 @@ func (r *diffResult) print(out printer) {
 	}
 	out.line("%s %s\n%s %s", out.paint(faint, "from"), cmp.Or(r.CurrentClosure, "nothing"), out.paint(faint, "to  "), r.StorePath)
 	r.Packages.print(out)
-	var rows [][]string
-	for i, names := range [][]string{r.Files.Added, r.Files.Removed, r.Files.Changed} {
-		for _, name := range names {
-			rows = append(rows, []string{changeMark(out, changeKind(i)) + " " + name})
-		}
-	}
-	out.section("Files", r.Files.Counts.appendRemainder(out, rows))
-	rows = nil
-	for i, programs := range []nameList{r.Programs.Added, r.Programs.Removed} {
-		if programs.Count > 0 {
-			rows = append(rows, []string{changeMark(out, changeKind(i)) + " " + plural(programs.Count, "program"), strings.Join(programs.Names, " ")})
-		}
-	}
-	out.section("On PATH", rows)
+	r.Files.print(out)
+	r.Programs.print(out)
 	out.line("\nSize: %s", signedSize(r.SizeDelta))
 	r.printReboot(out)
 }
 
-func changeMark(out printer, kind changeKind) string {
-	return out.paint([]colour{green, red, yellow}[kind], "+-~"[kind:kind+1])
+func (p printer) added(name string) string   { return p.paint(green, "+") + " " + name }
+func (p printer) removed(name string) string { return p.paint(red, "-") + " " + name }
+func (p printer) changed(name string) string { return p.paint(yellow, "~") + " " + name }
+
+func (f fileChanges) print(out printer) {
+	names := slices.Concat(mapped(f.Added, out.added), mapped(f.Removed, out.removed), mapped(f.Changed, out.changed))
+	out.section("Files", f.Counts.appendRemainder(out, column(names)))
+}
+
+func (p programChanges) print(out printer) {
+	out.section("On PATH", withValues([][]string{
+		{out.added(plural(p.Added.Count, "program")), strings.Join(p.Added.Names, " ")},
+		{out.removed(plural(p.Removed.Count, "program")), strings.Join(p.Removed.Names, " ")},
+	}))
 }
 
 func (c *changeCounts) appendRemainder(out printer, rows [][]string) [][]string {
@@ -203,28 +203,27 @@ func (c *changeCounts) appendRemainder(out printer, rows [][]string) [][]string 
 
 func (p packageChanges) print(out printer) {
 	var rows [][]string
-	for i, packages := range [][]packageVersion{p.Added, p.Removed} {
-		for _, each := range packages {
-			rows = append(rows, []string{changeMark(out, changeKind(i)) + " " + each.Name, each.Version})
-		}
+	for _, each := range p.Added {
+		rows = append(rows, []string{out.added(each.Name), each.Version})
+	}
+	for _, each := range p.Removed {
+		rows = append(rows, []string{out.removed(each.Name), each.Version})
 	}
 	for _, each := range p.Changed {
-		rows = append(rows, []string{changeMark(out, fileChanged) + " " + each.Name, each.Old + " → " + out.paint(bold, each.New)})
+		rows = append(rows, []string{out.changed(each.Name), each.Old + " → " + out.paint(bold, each.New)})
 	}
-	if rows = p.Counts.appendRemainder(out, rows); p.Rebuilt > 0 {
+	rows = p.Counts.appendRemainder(out, rows)
+	if p.Rebuilt > 0 {
 		rows = append(rows, []string{out.paint(faint, fmt.Sprint(p.Rebuilt, " rebuilt at the same version"))})
 	}
 	out.section("Packages", rows)
 }
 
 func (u unitChanges) print(out printer) {
-	var rows [][]string
-	for i, units := range [][]string{u.Stopped, u.Started, u.Restarted, u.Reloaded, u.New} {
-		if len(units) > 0 {
-			rows = append(rows, []string{[]string{"stop", "start", "restart", "reload", "new"}[i], strings.Join(units, ", ")})
-		}
-	}
-	out.section("Units", rows)
+	row := func(verb string, units []string) []string { return []string{verb, strings.Join(units, ", ")} }
+	out.section("Units", withValues([][]string{
+		row("stop", u.Stopped), row("start", u.Started), row("restart", u.Restarted), row("reload", u.Reloaded), row("new", u.New),
+	}))
 }
 
 func (r *rebootNeed) printReboot(out printer) {
@@ -277,12 +276,7 @@ func (h *health) print(out printer) {
 func (r *generationsResult) print(out printer) {
 	var rows [][]string
 	for _, g := range slices.Backward(r.Generations) {
-		var marks []string
-		for i, applies := range []bool{g.Current, g.Running, g.Booted} {
-			if applies {
-				marks = append(marks, []string{"current", "running", "booted"}[i])
-			}
-		}
+		marks := strings.Fields(wordIf(g.Current, "current ") + wordIf(g.Running, "running ") + wordIf(g.Booted, "booted"))
 		rows = append(rows, []string{fmt.Sprint(g.ID), localTime(g.Date), storeName(g.Path), out.paint(green, strings.Join(marks, " "))})
 	}
 	out.table("", rows)

@@ -72,7 +72,8 @@ func (f *flakeFacts) evaluate(ctx context.Context, c *call, t target) (problem e
 				break
 			}
 			users, err := ask[[]string](ctx, c, &t, query{Kind: "homeUsers"})
-			if integrated = len(users) > 0; err != nil {
+			integrated = len(users) > 0
+			if err != nil {
 				problem = err
 			}
 		}

@@ -75,7 +75,8 @@ func servedTools(line commandLine) (served []tool, err error) {
 	for _, category := range toolCategories() {
 		isOn := (category.byDefault || line.has(category.name)) && !line.has("no-"+category.name)
 		for _, t := range category.tools {
-			if names = append(names, t.name); (isOn || slices.Contains(listed("include"), t.name)) && !slices.Contains(listed("exclude"), t.name) {
+			names = append(names, t.name)
+			if (isOn || slices.Contains(listed("include"), t.name)) && !slices.Contains(listed("exclude"), t.name) {
 				served = append(served, t)
 			}
 		}

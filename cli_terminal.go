@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -68,7 +69,23 @@ func (p printer) section(title string, rows [][]string) {
 }
 
 func (p printer) list(title string, items []string) {
-	p.section(title, mapped(items, func(item string) []string { return []string{item} }))
+	p.section(title, column(items))
+}
+
+func column(items []string) [][]string {
+	return mapped(items, func(item string) []string { return []string{item} })
+}
+
+// withValues leaves out the rows that have only their label.
+func withValues(rows [][]string) [][]string {
+	return slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
+}
+
+func wordIf(applies bool, word string) string {
+	if applies {
+		return word
+	}
+	return ""
 }
 
 // table aligns by visible width, which text/tabwriter cannot do past colours.

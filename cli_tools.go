@@ -95,14 +95,16 @@ func toolCommand(t tool, s subcommand, mapping operandMapping) subcommand {
 
 func (m operandMapping) fill(raw rawArguments, operands []string) error {
 	for i, name := range m.names[:min(len(m.names), len(operands))] {
-		if raw[name] != nil {
+		takesSeveral := i == len(m.names)-1 && len(operands) > len(m.names)
+		switch {
+		case raw[name] != nil:
 			return usageError("the flake is given twice")
-		}
-		if raw[name] = compactJSON(operands[i]); i == len(m.names)-1 && len(operands) > len(m.names) {
+		case takesSeveral && m.lastIsList:
+			raw[name] = compactJSON(operands[i:])
+		case takesSeveral:
 			raw[name] = compactJSON(strings.Join(operands[i:], " "))
-			if m.lastIsList {
-				raw[name] = compactJSON(operands[i:])
-			}
+		default:
+			raw[name] = compactJSON(operands[i])
 		}
 	}
 	for name, value := range m.fixed {

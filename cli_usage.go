@@ -28,7 +28,8 @@ func usageCommand() subcommand {
 			if err != nil && (line.flags["path"] != "" || !errors.Is(err, fs.ErrNotExist)) {
 				return exitFailed, fmt.Errorf("cannot read the usage log: %w", err)
 			}
-			if summary.Path = path; line.has("json") {
+			summary.Path = path
+			if line.has("json") {
 				fmt.Fprintf(a.stdout, "%s\n", compactJSON(summary))
 			} else {
 				summary.print(a.newPrinter(a.stdout))

@@ -111,7 +111,8 @@ func (files docComments) above(p place) string {
 		if !isBlock {
 			line = strings.TrimSpace(line[1:])
 		}
-		if comment = append(comment, line); isBlock && strings.HasPrefix(line, "/*") {
+		comment = append(comment, line)
+		if isBlock && strings.HasPrefix(line, "/*") {
 			break
 		}
 	}

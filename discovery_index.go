@@ -218,7 +218,8 @@ func rootKeys(roots []outlinedRoot, sources *sourceMap, sourcesID string, allOwn
 			if _, known := places[file]; !known {
 				places[file] = sources.place(file)
 			}
-			if parts = append(parts, places[file].File); allOwn || places[file].own || file == "<unknown-file>" {
+			parts = append(parts, places[file].File)
+			if allOwn || places[file].own || file == "<unknown-file>" {
 				parts = append(parts, sourcesID)
 			}
 		}

@@ -147,10 +147,11 @@ func (r *infoResult) print(out printer) {
 	} {
 		out.labelled(faint, field[0], field[1])
 	}
-	for i, flag := range []*bool{r.Unfree, r.Broken} {
-		if flag != nil && *flag {
-			out.line("%s", out.paint(yellow, []string{"unfree", "broken"}[i]))
-		}
+	if r.Unfree != nil && *r.Unfree {
+		out.line("%s", out.paint(yellow, "unfree"))
+	}
+	if r.Broken != nil && *r.Broken {
+		out.line("%s", out.paint(yellow, "broken"))
 	}
 	out.list("Children", r.Children.Names)
 	var rows [][]string

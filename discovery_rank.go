@@ -47,7 +47,8 @@ func (i *index) search(words []string, limit int) (best []row, total int, partia
 		best, total = i.scan(stems(words), limit, true)
 	}
 	// users.users.alice.shell is filed as users.users.<name>.shell.
-	if words = strings.Fields(strings.ReplaceAll(strings.Join(words, " "), ".", " ")); total == 0 && len(words) > 1 && len(words) <= maxQueryWords {
+	words = strings.Fields(strings.ReplaceAll(strings.Join(words, " "), ".", " "))
+	if total == 0 && len(words) > 1 && len(words) <= maxQueryWords {
 		best, total = i.scan(stems(words), limit, false)
 		return best, total, total > 0
 	}
@@ -73,8 +74,10 @@ func (i *index) scan(words []string, limit int, needsAll bool) (best []row, tota
 		missed := 0
 		for _, word := range words {
 			near := candidate.closenessOf(word)
-			if candidate.closeness += near; near == matchNone {
-				if missed++; needsAll {
+			candidate.closeness += near
+			if near == matchNone {
+				missed++
+				if needsAll {
 					break
 				}
 			}
@@ -82,7 +85,8 @@ func (i *index) scan(words []string, limit int, needsAll bool) (best []row, tota
 		if missed == len(words) || needsAll && missed > 0 {
 			continue
 		}
-		if total++; r.name == asPath || r.name == asName {
+		total++
+		if r.name == asPath || r.name == asName {
 			candidate.closeness = matchExact
 		}
 		if len(top) == limit && candidate.closeness > top[limit-1].closeness {

@@ -34,12 +34,10 @@ type searchHit struct {
 
 func (d *discovery) search(ctx context.Context, c *call, arguments searchArguments) (envelope, error) {
 	words := strings.Fields(strings.ToLower(arguments.Query))
-	for i, word := range words {
-		words[i] = cmp.Or(scopePrefix.ReplaceAllString(word, ""), word)
-	}
 	if len(words) == 0 || len(words) > maxQueryWords || len(arguments.Query) > maxAttrBytes || arguments.Limit < 0 || arguments.Limit > maxResults {
 		return nil, fail(statusInvalidArgument, fmt.Sprintf("query takes 1 to %d words, and limit at most %d", maxQueryWords, maxResults), "Pass a name, or a few words.")
 	}
+	words = mapped(words, func(word string) string { return cmp.Or(scopePrefix.ReplaceAllString(word, ""), word) })
 	s, err := c.findSubject(ctx, arguments.Kind, arguments.subjectArguments)
 	if err != nil {
 		return nil, err

@@ -60,7 +60,8 @@ func (c *call) findSubject(ctx context.Context, kind catalogueKind, arguments su
 		if unknown := failedWith(err, statusUnknownHost); unknown == nil || len(unknown.Hosts) > 0 || s.host != "" {
 			return s, err
 		}
-		if s.from = "lib"; kind == kindPackage {
+		s.from = "lib"
+		if kind == kindPackage {
 			s.from = "legacyPackages"
 			if _, err := try[[]string](ctx, c.aside(), s.target, queryScript, s.from, query{Kind: "hosts"}); lacksOutput(err, s.from) {
 				s.from = "packages"

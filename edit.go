@@ -11,10 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
-	"slices"
-	"strings"
 	"sync"
 )
 
@@ -101,7 +98,8 @@ func editNixFile(path string, action json.RawMessage, write func(path, content s
 		return nil, err
 	}
 	result := changeOf(path, source, edited)
-	if result.Note = note; result.Changed {
+	result.Note = note
+	if result.Changed {
 		err = write(path, edited)
 	}
 	return result, err
@@ -125,10 +123,13 @@ func applyEdit(source string, text json.RawMessage) (edited, note string, err er
 	var actions map[string]editAction
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&actions); err != nil || len(actions) != 1 {
-		return "", "", fail(statusInvalidAction, strings.TrimSuffix(fmt.Sprint("action is an object with one key: ", err), ": <nil>"), editDescription)
+	if err := decoder.Decode(&actions); err != nil {
+		return "", "", fail(statusInvalidAction, "action cannot be read: "+err.Error(), editDescription)
 	}
-	verb := slices.Collect(maps.Keys(actions))[0]
+	if len(actions) != 1 {
+		return "", "", fail(statusInvalidAction, "action is an object with one key", editDescription)
+	}
+	verb := keysOf(actions)[0]
 	action := actions[verb]
 	option, err := configPath(action.Path)
 	if err != nil {

@@ -52,7 +52,8 @@ func (m *module) insert(option attrPath, value func(indent string) (string, erro
 	}
 	at, indent, onItsOwnLine := m.placeIn(set, last, neighbour != nil)
 	text, err := value(indent)
-	if text = rest.String() + " = " + text + ";"; err != nil {
+	text = rest.String() + " = " + text + ";"
+	if err != nil {
 		return err
 	}
 	if onItsOwnLine {

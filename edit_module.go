@@ -44,7 +44,8 @@ func (m *module) sharedAround(at span) (shared string) {
 	reads := map[*node]int{}
 	m.root.walk(func(n *node) {
 		if value := n.definedAs(); value != nil && value.start < at.start && at.end < value.end {
-			if reads[value]++; reads[value] > 1 {
+			reads[value]++
+			if reads[value] > 1 {
 				shared = n.text
 			}
 		}

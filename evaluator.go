@@ -111,7 +111,8 @@ func (c *call) explain(ctx context.Context, t *target, err error) error {
 	// Nix 2.34 repeats an error as it first met it, whoever asked then.
 	if failed.afterValues {
 		afresh, err := c.evaluateOnce(ctx, t.flake, failed.question, c.progress)
-		if c.account(afresh.Argv, afresh.printed); err != nil {
+		c.account(afresh.Argv, afresh.printed)
+		if err != nil {
 			return err
 		}
 		if afresh.Answer == nil {
@@ -133,7 +134,8 @@ func askAroundErrors[T any](ctx context.Context, c *call, t *target, s script, o
 			if !found {
 				break
 			}
-			if q.Skip = append(q.Skip, child); len(q.Skip) > maxSkipped {
+			q.Skip = append(q.Skip, child)
+			if len(q.Skip) > maxSkipped {
 				q.Room = -1 // settle for the names
 			}
 		} else if !strings.Contains(failed.log, "tryEval") && strings.Contains(failed.log, "… while calling the '") {

@@ -160,7 +160,8 @@ func (d *discovery) runEvolution(ctx context.Context, c *call, arguments evolveA
 		objection, _ := e.verify(ctx)
 		result.Verified = objection == ""
 	}
-	if result.CommitMessage = clipEnd(firstLine(arguments.Prompt), 72); result.State == stateGenerated && result.Reply != "" {
+	result.CommitMessage = clipEnd(firstLine(arguments.Prompt), 72)
+	if result.State == stateGenerated && result.Reply != "" {
 		result.CommitMessage = clipEnd(strings.Trim(firstLine(result.Reply), "#*` ."), 72)
 	}
 	s.Subjects = append(s.Subjects, result.CommitMessage)
@@ -173,7 +174,8 @@ func (e *evolution) converse(ctx context.Context, p provider, limit int, result 
 		result.Iterations++
 		e.progress("waiting for the model")
 		reply, tokens, err := p.reply(ctx, e.app, e.transcript, e.tools)
-		if result.Tokens += tokens; err != nil {
+		result.Tokens += tokens
+		if err != nil {
 			return err
 		}
 		e.transcript = append(e.transcript, reply.repeatable())
@@ -242,8 +244,8 @@ func (e *evolution) step(text string) { e.progress(plainText(text) + "\n") }
 func (e *evolution) changedFiles() []changedFile {
 	files := []changedFile{}
 	for _, f := range e.snapshot.Files {
-		if before, written := e.earlier[f.Path]; written && !sameText(before, f.After()) {
-			diff := lineDiff(*cmp.Or(before, new(string)), *f.After())
+		if before, written := e.earlier[f.Path]; written && !sameText(before, f.latest()) {
+			diff := lineDiff(*cmp.Or(before, new(string)), *f.latest())
 			files = append(files, changedFile{f.Path, diff.added, diff.removed})
 		}
 	}
@@ -258,7 +260,8 @@ func (r *evolveResult) print(out printer) {
 	for _, f := range r.Files {
 		rows = append(rows, []string{f.Path, out.paint(green, fmt.Sprint("+", f.Added)), out.paint(red, fmt.Sprint("-", f.Removed))})
 	}
-	if out.section("Changed", rows); r.State == stateGenerated {
+	out.section("Changed", rows)
+	if r.State == stateGenerated {
 		out.line("\nSuggested commit message: %s\nNext: nix-agent apply, or nix-agent discard", r.CommitMessage)
 	} else if r.State == stateConversational {
 		out.line("%s", out.paint(faint, "No file was changed."))

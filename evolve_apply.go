@@ -28,7 +28,8 @@ func apply(ctx context.Context, c *call, arguments targetArguments) (envelope, e
 	}
 	result, err := switchSystem(ctx, c, switchArguments{targetArguments: arguments})
 	if ctx.Err() == nil && (err != nil || result.head().Status != statusActivating) {
-		if s.AppliedTo = s.running(); s.AppliedTo == s.AppliedFrom && (err != nil || result.head().Stage == stagePrivilege) {
+		s.AppliedTo = s.running()
+		if s.AppliedTo == s.AppliedFrom && (err != nil || result.head().Stage == stagePrivilege) {
 			s.AppliedFrom, s.AppliedTo = "", "" // it never began
 		}
 		err = cmp.Or(err, s.save())

@@ -90,7 +90,7 @@ func (s *snapshot) entriesWithChange(ctx context.Context, f snapshotFile, scratc
 	}
 	merge := []string{"merge-file", "--stdout", scratch + "/theirs", scratch + "/before", scratch + "/after"}
 	withChange := func(theirs string) string {
-		for i, content := range []string{theirs, asBlob(f.Before), asBlob(f.After())} {
+		for i, content := range []string{theirs, asBlob(f.Before), asBlob(f.latest())} {
 			err = cmp.Or(err, os.WriteFile(merge[2+i], []byte(content), 0o600))
 		}
 		return git("", merge...)

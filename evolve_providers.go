@@ -103,7 +103,8 @@ func (a *app) chooseProvider(name, model string) (provider, error) {
 		return lacks("--evolve-model")
 	}
 	if !strings.Contains(p.base, "://") {
-		if p.base = "http://" + p.base; name == "ollama" && strings.Count(p.base, ":") == 1 && strings.Count(p.base, "/") == 2 {
+		p.base = "http://" + p.base
+		if name == "ollama" && strings.Count(p.base, ":") == 1 && strings.Count(p.base, "/") == 2 {
 			p.base += ":11434"
 		}
 	}
@@ -149,7 +150,8 @@ func (p provider) reply(ctx context.Context, a *app, transcript []chatMessage, t
 		problem := a.withoutKeys(plainText(cmp.Or(ctx.Err(), err).Error()))
 		return reply, 0, fail(statusFailed, p.name+": "+clipEnd(problem, 400), "Check the provider, its key and the model's name, then run it again.")
 	}
-	if reply.Role = "assistant"; reply.ToolCalls == nil {
+	reply.Role = "assistant"
+	if reply.ToolCalls == nil {
 		reply.Content, reply.ToolCalls = callsInText(reply.Content)
 	}
 	for i := range reply.ToolCalls {
@@ -222,7 +224,8 @@ func (p provider) askCommandLine(ctx context.Context, a *app, request chatReques
 		IsError bool `json:"is_error"`
 	}
 	if json.Unmarshal([]byte(text), &wrapped) == nil && wrapped.Result != nil {
-		if text = *wrapped.Result; wrapped.IsError {
+		text = *wrapped.Result
+		if wrapped.IsError {
 			err = errors.New(text)
 		}
 	}

@@ -95,7 +95,8 @@ func secretsIn(content string) (secrets []string) {
 			parts = append(parts, quoted[1], quoted[2], unescape.Replace(quoted[1]))
 		}
 		for _, part := range parts {
-			if part = strings.TrimSpace(part); len(part) >= minSecretBytes || part != "" && part == strings.TrimSpace(content) {
+			part = strings.TrimSpace(part)
+			if len(part) >= minSecretBytes || part != "" && part == strings.TrimSpace(content) {
 				escaped := string(compactJSON(part))
 				secrets = append(secrets, escaped[1:len(escaped)-1])
 			}

@@ -48,7 +48,7 @@ type snapshotFile struct {
 	Written []string `json:"written"`
 }
 
-func (f snapshotFile) After() *string { return &f.Written[len(f.Written)-1] }
+func (f snapshotFile) latest() *string { return &f.Written[len(f.Written)-1] }
 
 // openSnapshot holds the repository's lock until close. Without pending changes
 // the snapshot has no files.
@@ -162,7 +162,8 @@ func (s *snapshot) write(name, content string) error {
 	}
 	f := &s.Files[at]
 	earlier := f.Written
-	if f.Written = []string{content}; earlier != nil && exists(path) {
+	f.Written = []string{content}
+	if earlier != nil && exists(path) {
 		f.Written = []string{*readIfPresent(path), content}
 	}
 	err := s.save()
@@ -170,7 +171,8 @@ func (s *snapshot) write(name, content string) error {
 		err = replaceFile(path, content)
 	}
 	if err != nil {
-		if f.Written = earlier; earlier == nil {
+		f.Written = earlier
+		if earlier == nil {
 			s.Files = s.Files[:at]
 		}
 		return errors.Join(err, s.save())

@@ -133,7 +133,8 @@ func (t treeComparison) inspect(path string) treeEntry {
 			return treeEntry{path: path, isDir: info.IsDir()}
 		}
 		link, _ := os.Readlink(path)
-		if path = filepath.Join(filepath.Dir(path), link); filepath.IsAbs(link) {
+		path = filepath.Join(filepath.Dir(path), link)
+		if filepath.IsAbs(link) {
 			path = link
 		}
 		if _, err := os.Lstat(path); err != nil || !within(t.store, path) {

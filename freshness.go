@@ -93,7 +93,8 @@ func (a *app) nixSettingsFiles() []string {
 
 func (s *stamp) addTree(root string) error {
 	return filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
-		if s.files = append(s.files, path); len(s.files) > maxWatchedFiles {
+		s.files = append(s.files, path)
+		if len(s.files) > maxWatchedFiles {
 			return errUnprovable
 		}
 		return err
@@ -126,7 +127,8 @@ func (a *app) addRepository(ctx context.Context, s *stamp, root string) error {
 	for _, entry := range splitNUL(index) {
 		details, name, _ := strings.Cut(entry, "\t")
 		path := root + "/" + name
-		if s.files = append(s.files, path); strings.Contains(details, " 160000 ") && exists(path+"/.git") {
+		s.files = append(s.files, path)
+		if strings.Contains(details, " 160000 ") && exists(path+"/.git") {
 			if err := a.addRepository(ctx, s, path); err != nil {
 				return err
 			}

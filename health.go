@@ -76,7 +76,8 @@ func (a *app) probeUnits(managers []unitManager) unitProbe {
 		if err == nil && len(units) == 0 {
 			err = fmt.Errorf("systemctl listed no units")
 		}
-		if maps.Copy(probe.units, units); err != nil {
+		maps.Copy(probe.units, units)
+		if err != nil {
 			probe.failures[manager.name] = err
 		}
 	}

@@ -21,6 +21,11 @@ type textDiff struct {
 func lineDiff(before, after string) (diff textDiff) {
 	old, next := slices.Collect(strings.Lines(before)), slices.Collect(strings.Lines(after))
 	var text strings.Builder
+	write := func(mark string, lines []string) {
+		for _, line := range lines {
+			text.WriteString(mark + strings.TrimRight(line, "\r\n") + "\n")
+		}
+	}
 	for i, j := 0, 0; i < len(old) || j < len(next); {
 		if i < len(old) && j < len(next) && old[i] == next[j] {
 			i, j = i+1, j+1
@@ -29,11 +34,8 @@ func lineDiff(before, after string) (diff textDiff) {
 		removed, added := nextMatch(old[i:], next[j:])
 		// An empty range is named by the line before it.
 		fmt.Fprintf(&text, "@@ -%d,%d +%d,%d @@\n", i+min(removed, 1), removed, j+min(added, 1), added)
-		for side, lines := range [][]string{old[i : i+removed], next[j : j+added]} {
-			for _, line := range lines {
-				text.WriteString("-+"[side:side+1] + strings.TrimRight(line, "\r\n") + "\n")
-			}
-		}
+		write("-", old[i:i+removed])
+		write("+", next[j:j+added])
 		i, j, diff.removed, diff.added = i+removed, j+added, diff.removed+removed, diff.added+added
 	}
 	diff.text = strings.TrimSuffix(text.String(), "\n")

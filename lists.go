@@ -21,7 +21,8 @@ func count[T any](items []T, matches func(T) bool) (n int) {
 // fitting is the longest head of items whose JSON takes at most room bytes.
 func fitting[T any](items []T, room int) []T {
 	for i, item := range items {
-		if room -= len(compactJSON(item)) + 1; room < 0 {
+		room -= len(compactJSON(item)) + 1
+		if room < 0 {
 			return items[:i]
 		}
 	}

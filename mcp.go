@@ -213,7 +213,8 @@ func (s *mcpServer) reportProgress(ctx context.Context, token json.RawMessage) (
 		if ctx.Err() != nil {
 			return
 		}
-		if last.Progress++; message != "" {
+		last.Progress++
+		if message != "" {
 			last.Message = message
 		}
 		s.notify("notifications/progress", last)

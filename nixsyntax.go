@@ -81,10 +81,7 @@ var operatorLevels = map[string]int{
 	"//": 7, "+": 9, "-": 9, "*": 10, "/": 10, "++": 11, "?": 12,
 }
 
-const (
-	levelOfNot      = 8
-	levelOfNegation = 13
-)
+var prefixLevels = map[string]int{"!": 8, "-": 13}
 
 // parser stops at its first error: from there on every token is the end.
 type parser struct {
@@ -130,7 +127,8 @@ func (n *node) eachChild(visit func(*node)) {
 	}
 	visitKeys(n.keys)
 	for i, b := range n.bindings {
-		if visitKeys(b.keys); b.value != nil && (i == 0 || n.bindings[i-1].value != b.value) {
+		visitKeys(b.keys)
+		if b.value != nil && (i == 0 || n.bindings[i-1].value != b.value) {
 			visit(b.value)
 		}
 	}
@@ -198,7 +196,8 @@ func (p *parser) failAt(offset int, problem string) {
 
 // descend counts one level, which lasts until the caller restores the depth.
 func (p *parser) descend() (depthBefore int) {
-	if p.depth++; p.depth > maxNixNesting {
+	p.depth++
+	if p.depth > maxNixNesting {
 		p.failAt(p.token.start, fmt.Sprintf("nested more than %d levels deep", maxNixNesting))
 	}
 	return p.depth - 1
@@ -270,14 +269,16 @@ func (p *parser) function() *node {
 	}
 	if !named || p.accept("@") {
 		for p.expect("{"); p.token.text != "}" && !p.accept("..."); {
-			if parameter(); p.accept("?") {
+			parameter()
+			if p.accept("?") {
 				n.children = append(n.children, p.expression())
 			}
 			if !p.accept(",") {
 				break
 			}
 		}
-		if p.expect("}"); !named && p.accept("@") {
+		p.expect("}")
+		if !named && p.accept("@") {
 			parameter()
 		}
 	}
@@ -292,10 +293,10 @@ func (p *parser) operation(level int) *node {
 	defer p.restore(p.depth)
 	start := p.token.start
 	var left *node
-	if prefix := p.token.text; prefix == "!" || prefix == "-" {
+	if prefix := p.token.text; prefixLevels[prefix] > 0 {
 		p.advance()
 		p.descend()
-		operand := p.operation(map[string]int{"!": levelOfNot, "-": levelOfNegation}[prefix])
+		operand := p.operation(prefixLevels[prefix])
 		left = p.finish(start, node{kind: nodeOperation, text: prefix, children: []*node{operand}})
 	} else {
 		left = p.call()
@@ -442,7 +443,8 @@ func (p *parser) attrKey() attrKey {
 // since what follows may be no Nix.
 func (p *parser) interpolation(offset int) (inner *node, end int) {
 	p.resume(offset + len("${"))
-	if inner = p.expression(); p.token.text != "}" {
+	inner = p.expression()
+	if p.token.text != "}" {
 		p.unexpected("'}'")
 	}
 	return inner, p.token.end
@@ -462,8 +464,8 @@ func (p *parser) quoted() *node {
 		case strings.HasPrefix(rest, "$$"):
 			value, at = append(value, "$$"...), at+2
 		case strings.HasPrefix(rest, "${"):
-			n.children = append(n.children, nil)
-			n.children[len(n.children)-1], at = p.interpolation(at)
+			inner, end := p.interpolation(at)
+			n.children, at = append(n.children, inner), end
 		case strings.HasPrefix(rest, "\r\n"):
 			at++
 		default:
@@ -488,8 +490,8 @@ func (p *parser) indented() *node {
 		case strings.HasPrefix(rest, "$$"):
 			at += 2
 		case strings.HasPrefix(rest, "${"):
-			n.children = append(n.children, nil)
-			n.children[len(n.children)-1], at = p.interpolation(at)
+			inner, end := p.interpolation(at)
+			n.children, at = append(n.children, inner), end
 		default:
 			at++
 		}

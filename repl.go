@@ -145,7 +145,8 @@ func (r *repl) exchange(ctx context.Context, input string, onLine func(string)) 
 	var printed capture
 	for r.lines.Scan() {
 		text, prompted := strings.CutPrefix(r.lines.Text(), replPrompt)
-		if r.echoes = r.echoes || prompted && strings.HasPrefix(text, ":p "); prompted && r.echoes {
+		r.echoes = r.echoes || prompted && strings.HasPrefix(text, ":p ")
+		if prompted && r.echoes {
 			continue
 		}
 		for strings.HasPrefix(text, replPrompt) {

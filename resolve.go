@@ -192,7 +192,8 @@ func (c *call) activationTarget(arguments targetArguments) (*target, error) {
 	}
 	pin := strings.TrimSpace(c.env.get(p.pins[0]))
 	if location, attr, _ := strings.Cut(arguments.FlakeURI, "#"); pin != "" && (location == "." || location == "./") {
-		if arguments.FlakeURI = pin; attr != "" {
+		arguments.FlakeURI = pin
+		if attr != "" {
 			location, _, _ = strings.Cut(pin, "#")
 			arguments.FlakeURI = location + "#" + attr
 		}

@@ -186,7 +186,8 @@ func (c *call) buildRig(ctx context.Context, t *target, parts, link string) (bui
 	var rig builtRig
 	derivations, err := c.liveDerivations(ctx, t, func() (derivations []string, err error) {
 		rig, err = tryRig[builtRig](ctx, c, t, parts)
-		if derivations = []string{rig.Home.Derivation}; rig.Entrypoint != nil {
+		derivations = []string{rig.Home.Derivation}
+		if rig.Entrypoint != nil {
 			derivations = append(derivations, rig.Entrypoint.Derivation)
 		}
 		for _, server := range rig.Servers {

@@ -164,7 +164,8 @@ func harnessPieces(rig builtRig, dir string) (pieces map[string]string, codexFla
 		opencode[name] = opencodeServer{"local", append([]string{server.Command}, server.Args...), server.Env, "", nil, int(serverTimeout.Milliseconds())}
 		settings := []string{"command=" + tomlString(server.Command), "args=" + string(compactJSON(entry.Args)), "env=" + tomlTable(server.Env)}
 		if server.URL != "" {
-			if entry = (standardServer{Type: "http", URL: server.URL, Headers: server.Headers}); server.SSE {
+			entry = (standardServer{Type: "http", URL: server.URL, Headers: server.Headers})
+			if server.SSE {
 				entry.Type = "sse"
 			}
 			opencode[name] = opencodeServer{Type: "remote", URL: server.URL, Headers: server.Headers, Timeout: int(serverTimeout.Milliseconds())}

@@ -164,7 +164,8 @@ func (a *app) prepare(ctx context.Context, c command) (*exec.Cmd, error) {
 	if c.stdin != "" {
 		cmd.Stdin = strings.NewReader(c.stdin)
 	}
-	if cmd.SysProcAttr = childAttributes(); c.outlivesUs {
+	cmd.SysProcAttr = childAttributes()
+	if c.outlivesUs {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }

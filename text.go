@@ -48,7 +48,8 @@ func clipEnd(text string, limit int) string {
 
 func firstRunes(text string, count int) string {
 	for offset := range text {
-		if count--; count < 0 {
+		count--
+		if count < 0 {
 			return text[:offset]
 		}
 	}

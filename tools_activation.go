@@ -44,7 +44,8 @@ func (c *call) reportActivation(ctx context.Context, t *target, record activatio
 		result.addNote("What was running is in no generation, so rollback_generation is the profile's.")
 	}
 	log, size := readLog(c.activationLogPath(t.mode), 0)
-	if c.account(nil, size); len(outcome.Commands) == 1 {
+	c.account(nil, size)
+	if len(outcome.Commands) == 1 {
 		c.Command = outcome.Commands[0]
 	} else {
 		result.Commands = outcome.Commands

@@ -88,10 +88,14 @@ func evalBatch(ctx context.Context, c *call, t *target, attrs []string) (envelop
 		if together != nil {
 			path, _ := configPath(attr)
 			result, err = together[i].result(path)
-		} else if result, err = evalOne(ctx, c, t, attr); ctx.Err() != nil {
+		} else {
+			result, err = evalOne(ctx, c, t, attr)
+		}
+		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		if result.Attr, result.Status = clipEnd(attr, maxAttrBytes), statusOK; err != nil {
+		result.Attr, result.Status = clipEnd(attr, maxAttrBytes), statusOK
+		if err != nil {
 			result.diagnosis = asFailure(err).diagnosis
 		}
 		if !slices.Equal(c.Command, lastCommand) {
@@ -102,8 +106,8 @@ func evalBatch(ctx context.Context, c *call, t *target, attrs []string) (envelop
 	c.Command = nil
 	if !slices.ContainsFunc(batch.Results, func(r attrResult) bool { return r.Status == statusOK }) {
 		batch.Status, batch.Hint = statusFailed, "Every attribute failed; see results."
-		if i := slices.IndexFunc(batch.Results, func(r attrResult) bool { return r.FirstError != "" }); i >= 0 {
-			batch.FirstError = batch.Results[i].FirstError
+		if first := find(batch.Results, func(r attrResult) bool { return r.FirstError != "" }); first != nil {
+			batch.FirstError = first.FirstError
 		}
 	}
 	return batch, nil

@@ -98,7 +98,8 @@ func (f foundOption) notAnOption() *failure {
 	if f.Missing.Depth < len(f.Path) {
 		refusal := fail(statusNotAnOption, fmt.Sprintf("there is no option %s", f.Path[:f.Missing.Depth+1]),
 			"Check the spelling. eval_config on the parent lists its names.")
-		if refusal.DidYouMean = f.suggestions(); f.Missing.Depth == 0 {
+		refusal.DidYouMean = f.suggestions()
+		if f.Missing.Depth == 0 {
 			refusal.Hint = "Check the spelling, and the mode: a standalone Home Manager is mode=home-manager."
 		}
 		return refusal
@@ -180,7 +181,8 @@ func (r *locateResult) fit(all bool, addLines func([]definition)) {
 				r.Folded[cmp.Or(d.Input, "other")]++
 			}
 		}
-		if r.Definitions = slices.DeleteFunc(r.Definitions, isForeign); len(r.Folded) > 0 {
+		r.Definitions = slices.DeleteFunc(r.Definitions, isForeign)
+		if len(r.Folded) > 0 {
 			r.Hint = "Pass all=true for the folded definitions."
 		}
 	}

@@ -45,7 +45,8 @@ func appendUsage(path string, event usageEvent) {
 	// A writer that died in mid-line must not take this event with it.
 	if info, err := file.Stat(); err == nil && info.Size() > 0 {
 		last := []byte{'\n'}
-		if _, _ = file.ReadAt(last, info.Size()-1); last[0] != '\n' {
+		_, _ = file.ReadAt(last, info.Size()-1)
+		if last[0] != '\n' {
 			line = append([]byte{'\n'}, line...)
 		}
 	}
@@ -63,7 +64,8 @@ func newUsageEvent(tool string, raw rawArguments, started, ended time.Time) usag
 		Mode:       text("mode"), FlakeURI: text("flake_uri"), Level: text("level"), Action: text("action"),
 	}
 	var attr oneOrMany
-	if decodeArgument(raw["attr"], &attr); attr.many {
+	decodeArgument(raw["attr"], &attr)
+	if attr.many {
 		event.Attr = compactJSON(loggedBatch{len(attr.values), fitting(attr.values, 4096)})
 	} else if len(attr.values) == 1 {
 		event.Attr = compactJSON(text("attr"))

@@ -69,7 +69,10 @@ func summariseUsage(log io.Reader) (usageSummary, error) {
 		}
 		if err == nil && event.Tool != "" {
 			summary.add(event)
-		} else if summary.SkippedLines++; summary.FirstSkipped == "" {
+			continue
+		}
+		summary.SkippedLines++
+		if summary.SkippedLines == 1 {
 			summary.FirstSkipped = fmt.Sprintf("%q: %v", clipEnd(string(line), 60), cmp.Or(err, errors.New("it names no tool")))
 		}
 	}
