@@ -102,6 +102,9 @@ func (c *call) handOver(ctx context.Context, p *platform, locks heldLocks, makeP
 	if err != nil || ctx.Err() != nil {
 		return record, nil, errors.Join(err, ctx.Err())
 	}
+	if running, _ := now.holding(now.running); running == nil && plan.RollbackGeneration != "" {
+		c.addNote("What was running is in no generation, so rollback_generation is the profile's.")
+	}
 	record = c.newActivationRecord(p, now, plan)
 	alive, err := c.beginRecord(record)
 	if err != nil {

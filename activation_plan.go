@@ -55,7 +55,7 @@ func (c *call) planSwitch(t *target, now machine, system string, action activati
 	}
 	plan.Steps = []step{activate}
 
-	plan.RollbackGeneration, _ = now.rollbackTarget()
+	plan.RollbackGeneration = now.rollbackTarget()
 	running, _ := now.holding(now.running)
 	if backIfDegraded && action != actionBoot {
 		if running == nil {
@@ -96,7 +96,7 @@ func (a *app) planRollback(p *platform, now machine, to generation, specialisati
 		specialisation = ""
 	}
 	plan := activationPlan{Action: actionRollback, System: to.Path, Specialisation: specialisation}
-	plan.RollbackGeneration, _ = now.rollbackTarget()
+	plan.RollbackGeneration = now.rollbackTarget()
 	profile := p.layout(a).profile
 	for _, argv := range p.rollbackSteps(profile, to, specialisation) {
 		argv, err := a.asRoot(p, argv)

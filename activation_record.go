@@ -30,13 +30,6 @@ type activationRecord struct {
 	Rollback     *activationOutcome `json:"rollback,omitempty"` // of Plan.OnDegraded
 }
 
-// machineState holds store paths.
-type machineState struct {
-	CurrentGeneration string `json:"current_generation,omitempty"` // the profile's
-	Running           string `json:"running,omitempty"`
-	WillBoot          string `json:"will_boot,omitempty"`
-}
-
 type activationOutcome struct {
 	diagnosis
 	CollidingFiles []string `json:"colliding_files,omitempty"`
@@ -157,8 +150,7 @@ func (a *app) workerIsAlive(m mode) bool {
 }
 
 func (a *app) unfinishedOutcome(p *platform, s status) *activationOutcome {
-	now := readMachine(p.layout(a))
-	outcome := &activationOutcome{machineState: machineState{CurrentGeneration: now.profile, Running: now.running}}
+	outcome := &activationOutcome{machineState: p.layout(a).state()}
 	outcome.Status = s
 	outcome.Hint = "The activation goes on. Do not repeat it: generations gives its outcome as last_activation."
 	if s == statusInterrupted {

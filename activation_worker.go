@@ -107,28 +107,28 @@ func (a *app) carryOut(p *platform, plan activationPlan, before machineState, kn
 	}
 
 	ran := a.runSteps(plan.Steps, log)
-	after := readMachine(p.layout(a))
+	after := p.layout(a).state()
 	outcome.diagnosis = classify(plan, before, after, ran)
-	if outcome.Stage.changesNothing() && after.profile != before.CurrentGeneration && plan.RestoreProfile != nil {
+	if outcome.Stage.changesNothing() && after.CurrentGeneration != before.CurrentGeneration && plan.RestoreProfile != nil {
 		ran.commands = append(ran.commands, a.runSteps([]step{{plan.RestoreProfile}}, log).commands...)
-		after = readMachine(p.layout(a))
+		after = p.layout(a).state()
 		outcome.Note = "The profile had moved when activation failed. "
-		if path, _ := after.rollbackTarget(); path == after.profile {
+		if readMachine(p.layout(a)).rollbackTarget() == after.CurrentGeneration {
 			outcome.Note += "It was put back on the running generation."
 		}
 	}
-	outcome.CurrentGeneration, outcome.Running, outcome.Commands = after.profile, after.running, ran.commands
-	if outcome.Status == statusFailed && outcome.Note == "" && after.profile != before.CurrentGeneration {
+	outcome.CurrentGeneration, outcome.Running, outcome.Commands = after.CurrentGeneration, after.Running, ran.commands
+	if outcome.Status == statusFailed && outcome.Note == "" && after.CurrentGeneration != before.CurrentGeneration {
 		outcome.Note = "The profile moved to current_generation before activation failed."
 	}
 	evidence := ran.log
 	if !outcome.Stage.changesNothing() {
 		if p.boots {
-			outcome.WillBoot = after.profile
+			outcome.WillBoot = after.CurrentGeneration
 		}
 		if plan.Action != actionBoot {
 			outcome.Units = parseUnitChanges(ran.log)
-			outcome.Health, outcome.HealthNote = a.watchHealth(p, units, knownFailing, ran.log, a.unitFilesDiffer(p, before.Running, after.running))
+			outcome.Health, outcome.HealthNote = a.watchHealth(p, units, knownFailing, ran.log, a.unitFilesDiffer(p, before.Running, after.Running))
 		}
 	}
 	if outcome.Health != nil && len(outcome.Health.NewlyFailed) > 0 {
@@ -166,13 +166,13 @@ func (a *app) runSteps(steps []step, log *os.File) (ran stepsRun) {
 
 // classify says whether the plan took effect. An exit code cannot: a failed
 // unit and a failed build may give the same one.
-func classify(plan activationPlan, before machineState, after machine, ran stepsRun) diagnosis {
+func classify(plan activationPlan, before, after machineState, ran stepsRun) diagnosis {
 	if ran.refused != nil {
 		return ran.refused.failure().diagnosis
 	}
-	profileSet := ran.exitCode == 0 || after.profile != before.CurrentGeneration || after.running != before.Running || activationBegan.MatchString(ran.log)
-	runs := profileSet && after.running != "" && after.running == keepingSpecialisation(after.profile, plan.Specialisation)
-	if ran.exitCode == 0 && (runs || plan.Action == actionBoot && after.profile != "") {
+	profileSet := ran.exitCode == 0 || after.CurrentGeneration != before.CurrentGeneration || after.Running != before.Running || activationBegan.MatchString(ran.log)
+	runs := profileSet && after.Running != "" && after.Running == keepingSpecialisation(after.CurrentGeneration, plan.Specialisation)
+	if ran.exitCode == 0 && (runs || plan.Action == actionBoot && after.CurrentGeneration != "") {
 		return diagnosis{Status: statusOK}
 	}
 

@@ -50,23 +50,35 @@ func (c *call) liveDerivations(ctx context.Context, t *target, evaluate func() (
 }
 
 func (c *call) planBuild(ctx context.Context, t *target) (buildPlan, error) {
+	if err := c.evaluateClosure(ctx, t); err != nil || c.builtEarlier(t) != "" {
+		return buildPlan{DrvPath: t.derivation}, err
+	}
 	result, err := c.realise(ctx, t, "--dry-run")
 	built, fetched, download := parseDryRun(result.stderr)
 	return buildPlan{t.derivation, newNameList(built, maxListBytes), newNameList(fetched, maxListBytes), download}, err
 }
 
-func (c *call) buildClosure(ctx context.Context, t *target) (builtClosure, error) {
-	if err := c.evaluateClosure(ctx, t); err != nil {
-		return builtClosure{}, err
+// builtEarlier is what the derivation built, which stays so until it is collected.
+func (c *call) builtEarlier(t *target) (path string) {
+	if t.resident == nil {
+		return ""
 	}
-	// What a derivation built stays so until it is collected.
-	outputOf := question{request: t.derivation}
-	var built builtClosure
-	if t.resident != nil {
-		if earlier, found := t.resident.answers.recall(outputOf); found && json.Unmarshal(earlier.Answer, &built.path) == nil && exists(built.path) {
-			c.Command, c.Cached = earlier.Argv, true
-			return built, nil
-		}
+	earlier, found := t.resident.answers.recall(outputOf(t.derivation))
+	if !found || json.Unmarshal(earlier.Answer, &path) != nil || !exists(path) {
+		return ""
+	}
+	c.Command, c.Cached = earlier.Argv, true
+	return path
+}
+
+func outputOf(derivation string) question { return question{request: derivation} }
+
+func (c *call) buildClosure(ctx context.Context, t *target) (built builtClosure, err error) {
+	if err := c.evaluateClosure(ctx, t); err != nil {
+		return built, err
+	}
+	if built.path = c.builtEarlier(t); built.path != "" {
+		return built, nil
 	}
 	c.progress("building " + storeName(t.derivation))
 	result, err := c.realise(ctx, t)
@@ -82,15 +94,12 @@ func (c *call) buildClosure(ctx context.Context, t *target) (builtClosure, error
 		return built, fmt.Errorf("the build printed no store path: %q", clipEnd(result.stdout, 200))
 	}
 	if t.resident != nil && slices.Contains(result.argv, t.derivation) {
-		t.resident.answers.remember(outputOf, reply{Answer: compactJSON(built.path), Argv: result.argv})
+		t.resident.answers.remember(outputOf(t.derivation), reply{Answer: compactJSON(built.path), Argv: result.argv})
 	}
 	return built, nil
 }
 
-func (c *call) realise(ctx context.Context, t *target, flags ...string) (result commandResult, err error) {
-	if err := c.evaluateClosure(ctx, t); err != nil {
-		return result, err
-	}
+func (c *call) realise(ctx context.Context, t *target, flags ...string) (commandResult, error) {
 	build := command{argv: []string{"nix-store", "--realise", "--no-build-output", t.derivation}}
 	if t.flake.mayConfigureNix() {
 		var reference string

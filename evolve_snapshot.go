@@ -239,8 +239,7 @@ func (s *snapshot) running() string {
 	if err != nil {
 		return ""
 	}
-	path, _ := readMachine(p.layout(s.app)).rollbackTarget()
-	return cmp.Or(path, noGeneration)
+	return cmp.Or(readMachine(p.layout(s.app)).rollbackTarget(), noGeneration)
 }
 
 const noGeneration = "none"

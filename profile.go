@@ -21,6 +21,18 @@ type generation struct {
 	Path    string `json:"path,omitempty"`
 }
 
+// machineState holds store paths.
+type machineState struct {
+	CurrentGeneration string `json:"current_generation,omitempty"` // the profile's
+	Running           string `json:"running,omitempty"`
+	WillBoot          string `json:"will_boot,omitempty"`
+}
+
+// state reads two links, where readMachine reads every generation's.
+func (l layout) state() machineState {
+	return machineState{CurrentGeneration: realPath(l.profile), Running: realPath(l.running)}
+}
+
 type machine struct {
 	generations    []generation // newest first
 	profile        string
@@ -122,12 +134,12 @@ func keepingSpecialisation(base, name string) string {
 	return base
 }
 
-// rollbackTarget is the generation that is really running, if any is.
-func (m machine) rollbackTarget() (path string, isRunning bool) {
+// rollbackTarget is the generation that is really running, or else the profile's.
+func (m machine) rollbackTarget() string {
 	if g, _ := m.holding(m.running); g != nil {
-		return g.Path, true
+		return g.Path
 	}
-	return m.profile, false
+	return m.profile
 }
 
 // named finds a generation by id or path, or the previous one for "". The

@@ -47,6 +47,7 @@ func TestRealNixSharesOneEvaluation(t *testing.T) {
 	s.sh("nix-store --gc")
 	c.call("build").expect("status=ok")
 	c.call("diff").expect("status=ok")
+	c.call("check", "level=dry-build").expect("would_build.count=0", "cached=true")
 	equal(t, "repls and evaluations", []int{len(s.started("repl")), len(s.started("eval"))}, []int{1, 0})
 
 	c.close()
@@ -55,6 +56,7 @@ func TestRealNixSharesOneEvaluation(t *testing.T) {
 	c.call("eval_config", "attr=time.timeZone").expect("value=UTC", "cached=true", "warnings.0=once")
 	equal(t, "repls", len(s.started("repl")), 1)
 	s.sh("nix-store --gc")
+	c.call("check", "level=dry-build").expect("would_build.count=8")
 	c.call("build").expect("derivations_built=8")
 	s.sh(`for entry in ~/.cache/nix-agent/answers/*/*/*; do sed s/UTC/CET/ $entry >~/edited; mv ~/edited $entry; done`)
 	c.call("eval_config", "attr=time.timeZone").expect("value=UTC", "cached=")

@@ -40,9 +40,6 @@ func (c *call) reportActivation(ctx context.Context, t *target, record activatio
 		Specialisation: record.Plan.Specialisation, HealthNote: outcome.HealthNote,
 	}
 	result.Note = outcome.Note
-	if g, _ := readMachine(links).holding(record.Before.Running); g == nil && result.RollbackGeneration != "" {
-		result.addNote("What was running is in no generation, so rollback_generation is the profile's.")
-	}
 	log, size := readLog(c.activationLogPath(t.mode), 0)
 	c.account(nil, size)
 	if len(outcome.Commands) == 1 {

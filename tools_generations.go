@@ -88,7 +88,7 @@ func listGenerations(c *call, p *platform) *generationsResult {
 	if left := len(now.generations) - len(result.Generations); left > 0 {
 		result.addNote(fmt.Sprintf("%d older generations are not listed; rollback takes their ids too.", left))
 	}
-	if path, _ := now.rollbackTarget(); path != now.running {
+	if now.rollbackTarget() != now.running {
 		result.Running = now.running
 	}
 	if len(now.generations) == 0 {
