@@ -21,7 +21,8 @@ let
   inherit (request) extra;
   show = render { inherit options request; };
 
-  orElse = fallback: value: if (tryEval (builtins.deepSeq value true)).success then value else fallback;
+  orElse =
+    fallback: value: if (tryEval (builtins.deepSeq value true)).success then value else fallback;
   textOf = value: orElse "" (if isString value then value else value.text or "");
 
   # As in render.nix, an error that tryEval lets through is traced, then skipped.
@@ -34,7 +35,15 @@ let
     else
       orElse fallback value;
 
-  field = path: name: value: guarded (path ++ [ "" name ]) "" (textOf value);
+  field =
+    path: name: value:
+    guarded (
+      path
+      ++ [
+        ""
+        name
+      ]
+    ) "" (textOf value);
 
   # An input, wired to its own inputs as the user's flake.lock has them.
   input =
@@ -43,7 +52,9 @@ let
       node = extra.inputs.${key};
       source = builtins.fetchTree node.locked;
       inputs = builtins.mapAttrs (_: input) node.inputs;
-      outputs = (import (source.outPath + "/${node.dir}/flake.nix")).outputs (inputs // { inherit self; });
+      outputs = (import (source.outPath + "/${node.dir}/flake.nix")).outputs (
+        inputs // { inherit self; }
+      );
       self = outputs // source // { inherit inputs outputs; };
     in
     if node.flake then self else source;
@@ -56,21 +67,43 @@ let
     if extra.module != [ ] then
       builtins.foldl' (set: name: set.${name}) flake extra.module
     else if offered == { } then
-      throw "That input has no ${toString extra.moduleOutputs}. Pass module as INPUT.OUTPUT.NAME; its outputs are: ${toString (attrNames flake.outputs or { })}"
+      throw "That input has no ${toString extra.moduleOutputs}. Pass module as INPUT.OUTPUT.NAME; its outputs are: ${
+        toString (attrNames flake.outputs or { })
+      }"
     else
       offered.default or { imports = builtins.attrValues offered; };
 
   # Without a configuration, the output is a nixpkgs' lib or packages.
-  host = if request ? host then output.${request.host} else output.nixosSystem { modules = [ { nixpkgs.hostPlatform = extra.system; } ]; };
+  host =
+    if request ? host then
+      output.${request.host}
+    else
+      output.nixosSystem { modules = [ { nixpkgs.hostPlatform = extra.system; } ]; };
   system = if extra.input == "" then host else host.extendModules { modules = [ extraModule ]; };
-  pkgs = if request ? host then host.pkgs or host._module.args.pkgs or host._module.specialArgs.pkgs else output.${extra.system} or { };
+  pkgs =
+    if request ? host then
+      host.pkgs or host._module.args.pkgs or host._module.specialArgs.pkgs
+    else
+      output.${extra.system} or { };
   lib = if request ? host then pkgs.lib else output;
 
   ## Options
 
   isOption = value: options.kindOf value == "option";
-  isListed = option: !(option.internal or false) && !elem (option.visible or true) [ false "transparent" ];
-  opens = option: !(option.internal or false) && elem (option.visible or true) [ true "transparent" ];
+  isListed =
+    option:
+    !(option.internal or false)
+    && !elem (option.visible or true) [
+      false
+      "transparent"
+    ];
+  opens =
+    option:
+    !(option.internal or false)
+    && elem (option.visible or true) [
+      true
+      "transparent"
+    ];
   namesIn = set: filter (name: name != "_module" && name != "_freeformOptions") (attrNames set);
 
   # The options of a type's submodule, and the placeholders that lead to them.
@@ -85,12 +118,27 @@ let
       };
       further = placeholders ++ placeholder.${type.name} or [ ];
     in
-    if elem (type.name or null) [ "submodule" "attrTag" ] then
-      [ { inherit placeholders; options = type.getSubOptions [ ]; } ]
+    if
+      elem (type.name or null) [
+        "submodule"
+        "attrTag"
+      ]
+    then
+      [
+        {
+          inherit placeholders;
+          options = type.getSubOptions [ ];
+        }
+      ]
     else if length placeholders > 1 || !(type ? name) then
       [ ]
     else
-      concatMap (name: if nested ? ${name} then inside further nested.${name} else [ ]) [ "elemType" "finalType" "left" "right" ];
+      concatMap (name: if nested ? ${name} then inside further nested.${name} else [ ]) [
+        "elemType"
+        "finalType"
+        "left"
+        "right"
+      ];
 
   declared =
     path: set:
@@ -100,23 +148,58 @@ let
         option = set.${name};
         here = path ++ [ name ];
       in
-      if isOption option then [ { path = here; inherit option; } ] else declared here option
+      if isOption option then
+        [
+          {
+            path = here;
+            inherit option;
+          }
+        ]
+      else
+        declared here option
     ) (namesIn set);
 
   # A real user's options, unlike the type's, include those of the modules that the user imports.
   homeUsers = attrNames (system.config.home-manager.users or { });
-  homeOptions = user: (options.opened (builtins.foldl' options.child (options.top system) [ "home-manager" "users" user ])).options or { };
+  homeOptions =
+    user:
+    (options.opened (
+      builtins.foldl' options.child (options.top system) [
+        "home-manager"
+        "users"
+        user
+      ]
+    )).options or { };
   homeUser = if elem request.user homeUsers then request.user else head homeUsers;
-  isHomeUsers = path: path == [ "home-manager" "users" ] && homeUsers != [ ];
+  isHomeUsers =
+    path:
+    path == [
+      "home-manager"
+      "users"
+    ]
+    && homeUsers != [ ];
 
   optionRows =
     depth:
     { path, option, ... }:
     guarded path [ ] (
-      (if isListed option then [ [ path (field path "type" option.type.description or "") (field path "description" option.description or "") ] ] else [ ])
+      (
+        if isListed option then
+          [
+            [
+              path
+              (field path "type" option.type.description or "")
+              (field path "description" option.description or "")
+            ]
+          ]
+        else
+          [ ]
+      )
       ++ (
         if opens option && depth < 4 && !isHomeUsers path then
-          concatMap (sub: concatMap (optionRows (depth + 1)) (declared (path ++ sub.placeholders) sub.options)) (inside [ ] option.type or { })
+          concatMap (
+            sub: concatMap (optionRows (depth + 1)) (declared (path ++ sub.placeholders) sub.options)
+          ) (inside [ ] option.type or { })
         else
           [ ]
       )
@@ -142,7 +225,12 @@ let
     else if isHomeUsers done && elem (head rest) homeUsers then
       findOption (done ++ [ (head rest) ]) (tail rest) (homeOptions (head rest))
     else if isOption here then
-      (if subs == [ ] || length rest < skipped then missing [ ] else findOption (done ++ taken) left (head subs).options)
+      (
+        if subs == [ ] || length rest < skipped then
+          missing [ ]
+        else
+          findOption (done ++ taken) left (head subs).options
+      )
     else if here ? ${head rest} then
       findOption (done ++ [ (head rest) ]) (tail rest) here.${head rest}
     else
@@ -151,16 +239,35 @@ let
   describeOption =
     path: option:
     let
-      shown = name: value: if options.kindOf value == "literalExpression" || options.kindOf value == "literalMD" then { value = value.text; } else show.attempt null [ name ] value;
+      shown =
+        name: value:
+        if options.kindOf value == "literalExpression" || options.kindOf value == "literalMD" then
+          { value = value.text; }
+        else
+          show.attempt null [ name ] value;
       written = name: guarded [ name "text" ] { value = "<error>"; } (shown name option.${name});
     in
     {
       type = textOf option.type.description or "";
       description = textOf option.description or "";
-      default = if option ? defaultText then written "defaultText" else if option ? default then written "default" else null;
+      default =
+        if option ? defaultText then
+          written "defaultText"
+        else if option ? default then
+          written "default"
+        else
+          null;
       example = if option ? example then written "example" else null;
-      position = head (option.declarationPositions or [ ] ++ map (file: { file = toString file; }) option.declarations or [ ] ++ [ null ]);
-      children = guarded path [ ] (concatMap (sub: map (name: sub.placeholders ++ [ name ]) (namesIn sub.options)) (inside [ ] option.type or { }));
+      position = head (
+        option.declarationPositions or [ ]
+        ++ map (file: { file = toString file; }) option.declarations or [ ]
+        ++ [ null ]
+      );
+      children = guarded path [ ] (
+        concatMap (sub: map (name: sub.placeholders ++ [ name ]) (namesIn sub.options)) (
+          inside [ ] option.type or { }
+        )
+      );
     };
 
   ## Packages
@@ -175,8 +282,16 @@ let
       if !isAttrs value then
         [ ]
       else if isPackage value then
-        [ [ path (versionOf value) (field path "description" value.meta.description or "") ] ]
-      else if (value.recurseForDerivations or false || path == [ "python3Packages" ]) && length path < 4 then
+        [
+          [
+            path
+            (versionOf value)
+            (field path "description" value.meta.description or "")
+          ]
+        ]
+      else if
+        (value.recurseForDerivations or false || path == [ "python3Packages" ]) && length path < 4
+      then
         concatMap (name: packageRows (path ++ [ name ]) value.${name}) (attrNames value)
       else
         [ ]
@@ -206,11 +321,20 @@ let
         version = versionOf here;
         description = textOf meta.description or "";
         homepage = textOf (head (listOf meta.homepage or [ ] ++ [ "" ]));
-        license = orElse [ ] (map (l: if isString l then l else l.spdxId or l.shortName or l.fullName or "unknown") licences);
+        license = orElse [ ] (
+          map (l: if isString l then l else l.spdxId or l.shortName or l.fullName or "unknown") licences
+        );
         main_program = textOf meta.mainProgram or "";
         unfree = orElse false (meta.unfree or (builtins.any (l: !(l.free or true)) licences));
         broken = orElse false meta.broken or false;
-        position = if place == null then null else { file = head place; line = builtins.fromJSON (elemAt place 1); };
+        position =
+          if place == null then
+            null
+          else
+            {
+              file = head place;
+              line = builtins.fromJSON (elemAt place 1);
+            };
       };
 
   ## Functions
@@ -226,45 +350,98 @@ let
     in
     guarded here [ ] (
       if isCallable value || options.kindOf value == "option-type" then
-        [ [ ([ "lib" ] ++ here) (if position == null then "" else "${position.file}:${toString position.line}") "" ] ]
-      else if isAttrs value && length here < 3 && !elem name [ "maintainers" "teams" "licenses" "systems" ] then
+        [
+          [
+            ([ "lib" ] ++ here)
+            (if position == null then "" else "${position.file}:${toString position.line}")
+            ""
+          ]
+        ]
+      else if
+        isAttrs value
+        && length here < 3
+        && !elem name [
+          "maintainers"
+          "teams"
+          "licenses"
+          "systems"
+        ]
+      then
         concatMap (functionRows here value) (attrNames value)
       else
         [ ]
     );
 
-  rootsOf = set: rows: map (name: {
-    path = [ name ];
-    files = [ (builtins.unsafeGetAttrPos name set).file or "" ];
-    rows = rows name;
-  }) (attrNames set);
+  rootsOf =
+    set: rows:
+    map (name: {
+      path = [ name ];
+      files = [ (builtins.unsafeGetAttrPos name set).file or "" ];
+      rows = rows name;
+    }) (attrNames set);
 
   catalogues = {
-    option = map (root: {
-      inherit (root) path;
-      files = map toString root.option.declarations or [ ];
-      rows = optionRows 0 root;
-    }) (declared [ ] system.options ++ (if homeUsers == [ ] then [ ] else declared [ "home-manager" "users" homeUser ] (homeOptions homeUser)));
+    option =
+      map
+        (root: {
+          inherit (root) path;
+          files = map toString root.option.declarations or [ ];
+          rows = optionRows 0 root;
+        })
+        (
+          declared [ ] system.options
+          ++ (
+            if homeUsers == [ ] then
+              [ ]
+            else
+              declared [ "home-manager" "users" homeUser ] (homeOptions homeUser)
+          )
+        );
     package = rootsOf pkgs (name: packageRows [ name ] pkgs.${name});
     function = rootsOf lib (functionRows [ ] lib);
   };
   roots = catalogues.${extra.catalogue};
 
   # Past too many errors, a root is listed by its name alone.
-  rowsOf = root: if request.room < 0 then [ [ root.path "" "" ] ] else root.rows;
+  rowsOf =
+    root:
+    if request.room < 0 then
+      [
+        [
+          root.path
+          ""
+          ""
+        ]
+      ]
+    else
+      root.rows;
 
   path = head request.paths;
-  atHome = [ "home-manager" "users" homeUser ] ++ path;
+  atHome = [
+    "home-manager"
+    "users"
+    homeUser
+  ]
+  ++ path;
   direct = findOption [ ] path system.options;
   inHome = findOption [ ] atHome system.options;
 
   answers = {
-    outline = map (root: [ root.path root.files ]) roots;
+    outline = map (root: [
+      root.path
+      root.files
+    ]) roots;
     rows = concatMap (
       range: builtins.genList (i: rowsOf (elemAt roots (head range + i))) (elemAt range 1 - head range)
     ) extra.ranges;
-    option = if direct ? missing && homeUsers != [ ] && !(inHome ? missing) then inHome // { path = atHome; } else direct // { inherit path; };
-    package = findPackage 0 path pkgs // { inherit path; };
+    option =
+      if direct ? missing && homeUsers != [ ] && !(inHome ? missing) then
+        inHome // { path = atHome; }
+      else
+        direct // { inherit path; };
+    package = findPackage 0 path pkgs // {
+      inherit path;
+    };
   };
 in
 answers.${request.kind}

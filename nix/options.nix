@@ -54,7 +54,13 @@ let
     let
       nested = type.nestedTypes or { };
       inner =
-        if elem type.name [ "nullOr" "unique" "uniq" ] then
+        if
+          elem type.name [
+            "nullOr"
+            "unique"
+            "uniq"
+          ]
+        then
           [ (nested.elemType or null) ]
         else
           [
@@ -66,7 +72,15 @@ let
     in
     if !(type ? name) then
       null
-    else if elem type.name [ "submodule" "attrsOf" "lazyAttrsOf" "attrs" "anything" ] then
+    else if
+      elem type.name [
+        "submodule"
+        "attrsOf"
+        "lazyAttrsOf"
+        "attrs"
+        "anything"
+      ]
+    then
       type
     else if found == [ ] then
       null
@@ -89,9 +103,12 @@ let
   submodule = node: type: {
     inherit (node) path absent priority;
     options = removeAttrs (node.meta.configuration.options or (type.merge node.path (
-      map (d: { inherit (d) file value; }) (filter (d: isModule type d.value) node.definitions) ++ [ probe ]
-    ))._nixAgentProbe) [ "_nixAgentProbe" ];
-    freeform = if type ? nestedTypes.freeformType then node // { type = type.nestedTypes.freeformType; } else null;
+      map (d: { inherit (d) file value; }) (filter (d: isModule type d.value) node.definitions)
+      ++ [ probe ]
+    ))._nixAgentProbe
+    ) [ "_nixAgentProbe" ];
+    freeform =
+      if type ? nestedTypes.freeformType then node // { type = type.nestedTypes.freeformType; } else null;
   };
 
   member =
@@ -99,7 +116,9 @@ let
     let
       type = container node.type;
       sets = filter (d: isAttrs d.value) node.definitions;
-      all = concatMap (d: if d.value ? ${name} then discharge plainPriority d.file d.value.${name} else [ ]) sets;
+      all = concatMap (
+        d: if d.value ? ${name} then discharge plainPriority d.file d.value.${name} else [ ]
+      ) sets;
       best = builtins.foldl' (best: d: if d.priority < best then d.priority else best) 9999 all;
     in
     if type == null && sets == [ ] && node.type != null then
@@ -163,7 +182,11 @@ let
     filter (name: name != "_module" && !isObsolete declared.${name}) (attrNames declared);
 
   # Renamed and removed options warn, throw or abort when they are read.
-  isObsolete = option: kindOf option == "option" && builtins.elem (option.visible or true) [ false ] && (option ? apply || option.default or null == "_mkMergedOptionModule");
+  isObsolete =
+    option:
+    kindOf option == "option"
+    && builtins.elem (option.visible or true) [ false ]
+    && (option ? apply || option.default or null == "_mkMergedOptionModule");
 
   find =
     node: path:

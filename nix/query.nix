@@ -70,7 +70,10 @@ let
       found = orInHome (p: follow p 0 system.config) path;
       guide = builtins.foldl' options.child top found.path;
     in
-    if found ? missing then found else { inherit (found) path; } // show.value guide found.path found.value;
+    if found ? missing then
+      found
+    else
+      { inherit (found) path; } // show.value guide found.path found.value;
 
   locate =
     path:
@@ -96,7 +99,9 @@ let
           type = node.type.description or null;
           declarations = map toString (option.declarations or [ ]);
           positions = option.declarationPositions or [ ];
-          definitions = map (d: d // { file = toString d.file; }) (builtins.genList definition (length node.definitions));
+          definitions = map (d: d // { file = toString d.file; }) (
+            builtins.genList definition (length node.definitions)
+          );
         };
       };
 

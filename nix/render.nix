@@ -94,7 +94,8 @@ let
       tried = tryEval (builtins.seq result.room true);
       isOption = guide ? option && (guide.option.loc or null) == guide.path;
       isUnset = (tryEval (isOption && guide.definitions == [ ])).value;
-      announce = if request.trace or false then builtins.trace "nix-agent reads ${toJSON trail}" else x: x;
+      announce =
+        if request.trace or false then builtins.trace "nix-agent reads ${toJSON trail}" else x: x;
     in
     if builtins.elem trail (request.skip or [ ]) then
       leaf room "<error>"
@@ -110,7 +111,10 @@ let
 
   orNames =
     value: result:
-    if result.room < 0 && isAttrs result.value then { names = attrNames (unwrap value); } else { inherit (result) value; };
+    if result.room < 0 && isAttrs result.value then
+      { names = attrNames (unwrap value); }
+    else
+      { inherit (result) value; };
 in
 {
   value =

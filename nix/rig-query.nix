@@ -34,9 +34,15 @@ let
         disclosure = meta.disclosure or "lazy";
       }) (rig.riglets or rig.meta)
     );
-    home = { home = package rig.home; };
-    entrypoint = answers.home // { entrypoint = if rig.entrypoint or null == null then null else package rig.entrypoint; };
-    servers = answers.home // { servers = mapAttrs (_: server) rig.mcpServers or { }; };
+    home = {
+      home = package rig.home;
+    };
+    entrypoint = answers.home // {
+      entrypoint = if rig.entrypoint or null == null then null else package rig.entrypoint;
+    };
+    servers = answers.home // {
+      servers = mapAttrs (_: server) rig.mcpServers or { };
+    };
   };
 in
 answers.${request.kind}

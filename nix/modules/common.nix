@@ -59,7 +59,15 @@ in
 
   config = lib.mkIf cfg.enable {
     programs.nix-agent = {
-      variables = lib.mapAttrs (_: lib.escape [ "\\" "\"" "$" "`" ]) settings;
+      variables = lib.mapAttrs (
+        _:
+        lib.escape [
+          "\\"
+          "\""
+          "$"
+          "`"
+        ]
+      ) settings;
       finalPackage = pkgs.writeShellScriptBin "nix-agent" ''
         ${lib.concatStrings (lib.mapAttrsToList setDefault settings)}
         exec ${lib.getExe cfg.package} "$@"
@@ -70,7 +78,9 @@ in
       {
         assertion =
           cfg.flake == null
-          || lib.hasPrefix "/" (toString cfg.flake) && !lib.hasPrefix "${builtins.storeDir}/" (toString cfg.flake);
+          ||
+            lib.hasPrefix "/" (toString cfg.flake)
+            && !lib.hasPrefix "${builtins.storeDir}/" (toString cfg.flake);
         message = "programs.nix-agent.flake must be the absolute path of the working copy. Inside a flake, ./. is a copy in the store.";
       }
     ];

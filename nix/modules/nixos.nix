@@ -15,11 +15,18 @@ let
     "boot"
     "dry-activate"
   ];
-  keeping = map (name: [ "--specialisation" name ]) specialisations;
+  keeping = map (name: [
+    "--specialisation"
+    name
+  ]) specialisations;
 
-  reactivating = map (system: sudoers.exact [ "${system}/bin/switch-to-configuration" "switch" ]) (
-    [ profile ] ++ map (name: "${profile}/specialisation/${name}") specialisations
-  );
+  reactivating = map (
+    system:
+    sudoers.exact [
+      "${system}/bin/switch-to-configuration"
+      "switch"
+    ]
+  ) ([ profile ] ++ map (name: "${profile}/specialisation/${name}") specialisations);
 
   forSudo = [
     (sudoers.activating rebuild verbs [ ])
@@ -30,12 +37,30 @@ let
   # sudo-rs has no regular expressions, so each argv is written out.
   exactHosts = if sudoers.pinnedHost == "" then hosts else [ sudoers.pinnedHost ];
   forSudoRs = [
-    "${sudoers.exact [ nixEnv "-p" profile "--switch-generation" ]} *"
+    "${
+      sudoers.exact [
+        nixEnv
+        "-p"
+        profile
+        "--switch-generation"
+      ]
+    } *"
   ]
   ++ lib.concatMap (
     host:
     let
-      argv = verb: more: sudoers.exact ([ rebuild verb "--flake" "${sudoers.reference}#${host}" ] ++ sudoers.flags ++ more);
+      argv =
+        verb: more:
+        sudoers.exact (
+          [
+            rebuild
+            verb
+            "--flake"
+            "${sudoers.reference}#${host}"
+          ]
+          ++ sudoers.flags
+          ++ more
+        );
     in
     map (verb: argv verb [ ]) verbs ++ map (argv "switch") keeping
   ) exactHosts;

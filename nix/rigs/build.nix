@@ -18,7 +18,8 @@ let
     if lib.isDerivation tool then
       lib.getBin tool
     else
-      runCommand "script" { } "mkdir -p $out/bin; install -m755 ${quote "${tool}"} $out/bin/${quote (baseNameOf tool)}";
+      runCommand "script" { }
+        "mkdir -p $out/bin; install -m755 ${quote "${tool}"} $out/bin/${quote (baseNameOf tool)}";
   programsOf = tools: lib.concatMapStringsSep " " (tool: "${asPackage tool}/bin/*") tools;
 
   configRoot = runCommand "${drvName}-config" { } ''
@@ -70,11 +71,15 @@ let
 
   docRoot = runCommand "${drvName}-docs" { } ''
     mkdir $out
-    ${eachRiglet (lib.filterAttrs (_: r: r.docs != null) riglets) (riglet: r: "ln -s ${quote "${r.docs}"} $out/${riglet}\n")}
+    ${eachRiglet (lib.filterAttrs (_: r: r.docs != null) riglets) (
+      riglet: r: "ln -s ${quote "${r.docs}"} $out/${riglet}\n"
+    )}
   '';
 
   # On one line, a description cannot pass for a heading or for another riglet.
-  oneLine = text: toString (lib.filter (word: lib.isString word && word != "") (builtins.split "[[:space:]]+" text));
+  oneLine =
+    text:
+    toString (lib.filter (word: lib.isString word && word != "") (builtins.split "[[:space:]]+" text));
   fact = label: text: lib.optionalString (text != "") "- ${label}: ${oneLine text}\n";
 
   # Headings up to a depth, outside front matter and code blocks.
@@ -106,33 +111,54 @@ let
       ''}
       ${eachRiglet (lib.filterAttrs (_: r: r.meta.disclosure != "none") riglets) (
         riglet:
-        { meta, docs, tools, ... }:
-        lib.throwIf (meta.intent == "base") "The riglet ${riglet} has the intent \"base\", so its meta.disclosure must be \"none\"." ''
-          cat ${writeText "riglet" (
-            "\n## ${riglet}\n"
-            + fact "What" meta.description
-            + fact "Warning" (if meta.broken then "broken; do not use it" else lib.optionalString (lib.elem meta.status [ "draft" "deprecated" ]) meta.status)
-            + fact "Keywords" (lib.concatStringsSep ", " meta.keywords)
-            + fact "Use when" (lib.concatStringsSep "; " meta.whenToUse)
-            + lib.optionalString (meta.whenToUse == [ ] && docs != null && meta.disclosure != "eager") (fact "Use when" "you start")
-          )}
-          for program in ${programsOf (tools.wrapped ++ tools.unwrapped)}; do
-            printf -- '- Tool: %s/bin/%s\n' ${quote "${shownToolRoot}"} "''${program##*/}"
-          done
-          ${lib.optionalString (docs != null) ''
-            doc=${quote "${docs}/${meta.mainDocFile}"}
-            [ -f "$doc" ] || { echo "riglet ${riglet}: its docs lack $doc" >&2; exit 1; }
-            printf -- '- Doc: %s\n' ${quote "${shownDocRoot}/${riglet}/${meta.mainDocFile}"}
-            ${disclose.${meta.disclosure}}
-          ''}
-        ''
+        {
+          meta,
+          docs,
+          tools,
+          ...
+        }:
+        lib.throwIf (meta.intent == "base")
+          "The riglet ${riglet} has the intent \"base\", so its meta.disclosure must be \"none\"."
+          ''
+            cat ${
+              writeText "riglet" (
+                "\n## ${riglet}\n"
+                + fact "What" meta.description
+                + fact "Warning" (
+                  if meta.broken then
+                    "broken; do not use it"
+                  else
+                    lib.optionalString (lib.elem meta.status [
+                      "draft"
+                      "deprecated"
+                    ]) meta.status
+                )
+                + fact "Keywords" (lib.concatStringsSep ", " meta.keywords)
+                + fact "Use when" (lib.concatStringsSep "; " meta.whenToUse)
+                + lib.optionalString (meta.whenToUse == [ ] && docs != null && meta.disclosure != "eager") (
+                  fact "Use when" "you start"
+                )
+              )
+            }
+            for program in ${programsOf (tools.wrapped ++ tools.unwrapped)}; do
+              printf -- '- Tool: %s/bin/%s\n' ${quote "${shownToolRoot}"} "''${program##*/}"
+            done
+            ${lib.optionalString (docs != null) ''
+              doc=${quote "${docs}/${meta.mainDocFile}"}
+              [ -f "$doc" ] || { echo "riglet ${riglet}: its docs lack $doc" >&2; exit 1; }
+              printf -- '- Doc: %s\n' ${quote "${shownDocRoot}/${riglet}/${meta.mainDocFile}"}
+              ${disclose.${meta.disclosure}}
+            ''}
+          ''
       )}
     ''
   ) { };
 
   mcpServers = lib.mapAttrs (
     server: settings:
-    lib.throwIf ((settings.command == null) == (settings.url == null)) "mcpServers.${server} needs either a command or a url." settings
+    lib.throwIf (
+      (settings.command == null) == (settings.url == null)
+    ) "mcpServers.${server} needs either a command or a url." settings
   ) config.mcpServers;
 
   home = runCommand "rig-${drvName}" { } ''

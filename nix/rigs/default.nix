@@ -12,7 +12,8 @@ let
 
   pick =
     what: name: set:
-    set.${name} or (throw "There is no ${what} \"${name}\". There are: ${concatStringsSep ", " (attrNames set)}.");
+    set.${name}
+      or (throw "There is no ${what} \"${name}\". There are: ${concatStringsSep ", " (attrNames set)}.");
 
   # The key makes a module that arrives twice count once.
   keyed = key: module: {
@@ -38,19 +39,38 @@ rec {
           file = builtins.match "(.+)[.]nix" entry;
         in
         if file != null then
-          [ { name = builtins.head file; value = load path; } ]
+          [
+            {
+              name = builtins.head file;
+              value = load path;
+            }
+          ]
         else if pathExists (path + "/default.nix") then
-          [ { name = entry; value = load (path + "/default.nix"); } ]
+          [
+            {
+              name = entry;
+              value = load (path + "/default.nix");
+            }
+          ]
         else if pathExists (path + "/SKILL.md") then
-          [ { name = entry; value = skill path; } ]
+          [
+            {
+              name = entry;
+              value = skill path;
+            }
+          ]
         else
           [ ];
       entries = if pathExists dir then builtins.readDir dir else { };
     in
     builtins.listToAttrs (
-      concatMap (entry: if entries.${entry} == "regular" && builtins.match ".+[.]nix" entry == null then [ ] else named entry) (
-        attrNames entries
-      )
+      concatMap (
+        entry:
+        if entries.${entry} == "regular" && builtins.match ".+[.]nix" entry == null then
+          [ ]
+        else
+          named entry
+      ) (attrNames entries)
     );
 
   # One rig, from riglets and other modules. Another rig's `modules` extends it.
@@ -88,17 +108,43 @@ rec {
       file = src + "/rigup.toml";
       declared = (builtins.fromTOML (builtins.readFile file)).rigs or { };
 
-      own = riglets { inherit src; self = inputs.self or { } // { inherit inputs; }; };
+      own = riglets {
+        inherit src;
+        self = inputs.self or { } // {
+          inherit inputs;
+        };
+      };
       input = name: pick "input" name inputs;
-      rigletsOf = from: if from == "self" then own else (input from).riglets or (riglets { self = input from; src = "${input from}"; });
-      eachListed = table: visit: lib.concatLists (lib.mapAttrsToList (from: names: concatMap (visit from) (lib.toList names)) table);
+      rigletsOf =
+        from:
+        if from == "self" then
+          own
+        else
+          (input from).riglets or (riglets {
+            self = input from;
+            src = "${input from}";
+          });
+      eachListed =
+        table: visit:
+        lib.concatLists (lib.mapAttrsToList (from: names: concatMap (visit from) (lib.toList names)) table);
 
       modulesOf =
         trail: name:
         let
           settings = pick "rig" name declared;
-          unknown = attrNames (removeAttrs settings [ "config" "extends" "riglets" ]);
-          parent = from: other: if from == "self" then modulesOf (trail ++ [ name ]) other else (pick "rig in ${from}" other (input from).rigs.${system} or { }).modules;
+          unknown = attrNames (
+            removeAttrs settings [
+              "config"
+              "extends"
+              "riglets"
+            ]
+          );
+          parent =
+            from: other:
+            if from == "self" then
+              modulesOf (trail ++ [ name ]) other
+            else
+              (pick "rig in ${from}" other (input from).rigs.${system} or { }).modules;
         in
         if elem name trail then
           throw "Rigs extend each other in a cycle: ${concatStringsSep " -> " (trail ++ [ name ])}."
@@ -106,8 +152,16 @@ rec {
           throw "[rigs.${name}] in ${toString file} takes riglets, extends and config, but has ${concatStringsSep ", " unknown}."
         else
           eachListed settings.extends or { } parent
-          ++ eachListed settings.riglets or { } (from: riglet: [ (pick "riglet in ${from}" riglet (rigletsOf from)) ])
+          ++ eachListed settings.riglets or { } (
+            from: riglet: [ (pick "riglet in ${from}" riglet (rigletsOf from)) ]
+          )
           ++ [ (keyed "${toString file}#rigs.${name}.config" { config = settings.config or { }; }) ];
     in
-    mapAttrs (name: _: rig { inherit pkgs name; modules = modulesOf [ ] name; }) declared;
+    mapAttrs (
+      name: _:
+      rig {
+        inherit pkgs name;
+        modules = modulesOf [ ] name;
+      }
+    ) declared;
 }
