@@ -6,16 +6,23 @@
 package main
 
 import (
-	_ "embed"
+	"embed"
 	"regexp"
 	"strings"
 	"sync"
 )
 
-//go:embed nix/discovery.nix
-var discoveryNix string
+//go:embed nix/discovery
+var discoveryNix embed.FS
 
-var discoveryScript = newScript("discovery", discoveryNix)
+var discoveryScript = newScript("discovery", withParts(discoveryFile("default"), map[string]string{
+	"module": discoveryFile("module"), "options": discoveryFile("options"), "packages": discoveryFile("packages"), "functions": discoveryFile("functions"),
+}))
+
+func discoveryFile(name string) string {
+	content, _ := discoveryNix.ReadFile("nix/discovery/" + name + ".nix")
+	return string(content)
+}
 
 type catalogueKind string
 

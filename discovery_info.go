@@ -33,7 +33,7 @@ type infoResult struct {
 	provenance
 }
 
-// facts pass from nix/discovery.nix to the envelope as they are.
+// facts pass from nix/discovery/ to the envelope as they are.
 type facts struct {
 	Version     string   `json:"version,omitempty"`
 	Type        string   `json:"type,omitempty"`

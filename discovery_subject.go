@@ -21,7 +21,7 @@ type subject struct {
 	subjectRequest
 }
 
-// subjectRequest is `extra` in nix/discovery.nix.
+// subjectRequest is `extra` in nix/discovery/.
 type subjectRequest struct {
 	Catalogue     catalogueKind         `json:"catalogue"`
 	System        string                `json:"system"`

@@ -35,7 +35,13 @@ const (
 type script struct{ name, text string }
 
 func newScript(name, text string) script {
-	return script{name, "(" + text + ") {\noptions = " + optionsNix + ";\nrender = " + renderNix + ";\n}"}
+	return script{name, withParts(text, map[string]string{"options": optionsNix, "render": renderNix})}
+}
+
+// withParts applies a Nix function to a set of other files, which are not on disk for it to import.
+func withParts(function string, parts map[string]string) string {
+	bindings := mapped(keysOf(parts), func(name string) string { return name + " = " + parts[name] + ";\n" })
+	return "(" + function + ") {\n" + strings.Join(bindings, "") + "}"
 }
 
 // query is the request that the scripts read.

@@ -23,7 +23,7 @@ var (
 	//go:embed nix/rig-flake.nix nix/rigs examples/rig
 	rigTemplate embed.FS
 
-	rigScript = newScript("rig", rigQueryNix)
+	rigScript = script{"rig", rigQueryNix}
 	rigOutput = &platform{output: "rigs"}
 )
 

@@ -1,5 +1,5 @@
 # Describes a flake's rigs, ours or Rigup's, and what has to be built to run one.
-_: request: rigs:
+request: rigs:
 let
   inherit (builtins) attrValues isAttrs mapAttrs;
   offered = rigs.${request.extra} or { };

@@ -1,0 +1,52 @@
+# The catalogue of lib's functions. A row has a position, at which Go reads the comment.
+{
+  lib,
+  options,
+  guarded,
+  row,
+  rootsOf,
+  ...
+}:
+let
+  inherit (builtins)
+    attrNames
+    concatMap
+    elem
+    isAttrs
+    isFunction
+    length
+    ;
+
+  isCallable = value: isFunction value || value ? __functor;
+
+  tables = [
+    "maintainers"
+    "teams"
+    "licenses"
+    "systems"
+  ];
+
+  functionRows =
+    path: set: name:
+    let
+      value = set.${name};
+      here = path ++ [ name ];
+      position = builtins.unsafeGetAttrPos name set;
+    in
+    guarded here [ ] (
+      if isCallable value || options.kindOf value == "option-type" then
+        [
+          (row ([ "lib" ] ++ here) (
+            if position == null then "" else "${position.file}:${toString position.line}"
+          ) "")
+        ]
+      else if isAttrs value && length here < 3 && !elem name tables then
+        concatMap (functionRows here value) (attrNames value)
+      else
+        [ ]
+    );
+
+in
+{
+  roots = rootsOf lib (functionRows [ ] lib);
+}
