@@ -54,7 +54,7 @@ var stageSigns = []struct {
 		"Another program was activating this machine. Wait for it, then call again."},
 	{regexp.MustCompile(`(?m)^Pre-switch check 'switchInhibitors' failed`), stagePreSwitchCheck,
 		hintInhibited},
-	{regexp.MustCompile(`(?m)^(Pre-switch checks? .*failed|error: Unexpected files in /etc.*)`), stagePreSwitchCheck,
+	{regexp.MustCompile(`(?m)^(Pre-switch checks? .*failed|error: .*, aborting activation)`), stagePreSwitchCheck,
 		"A check refused the activation; output says why."},
 	{regexp.MustCompile(`(?m)^Existing file '.*' would be clobbered.*`), stageFileCollision,
 		"colliding_files are the user's own. Ask before moving any of them, then call again."},
