@@ -8,6 +8,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -67,16 +68,21 @@ func (i *index) functionsNear(name string) (near []string) {
 // functionLine is a row with its documentation, or for a name at the top of lib
 // that is inherited from one of its parts, an alias.
 func (m *sourceMap) functionLine(r listedRow, docs docComments) string {
-	at := m.at(parsePosition(r.detail))
-	part := ""
-	if len(r.path) == 2 && m.files.open(at.File) != nil {
-		m.files.open(at.File).root.walk(func(n *node) {
-			for _, b := range n.bindings {
-				if b.inherited && b.value != nil && b.value.kind == nodeParens && b.keys[0].name == r.path[1] {
-					part = referenceOf(b.value.last())
-				}
+	printed := parsePosition(r.detail)
+	at := m.at(printed)
+	var part string
+	if file := m.files.open(at.File); file != nil {
+		switch set, export := file.inheritOf(r.path[len(r.path)-1], at.Line); {
+		case export == nil:
+		case export.value == nil:
+			// A file that ends with a list of its names has their definitions above.
+			if _, defined := set.binderOf(export.keys[0].name); defined != nil {
+				at.Line = file.position(defined.keys[0].start).line
+				r.detail = fmt.Sprint(printed.file, ":", at.Line)
 			}
-		})
+		case len(r.path) == 2 && export.value.kind == nodeParens:
+			part = referenceOf(export.value.last())
+		}
 	}
 	if _, path, inLib := strings.Cut(part, "."); inLib {
 		return aliasMark + r.path.String() + "\tlib." + path + "." + r.path[1:].String() + "\n"
@@ -85,6 +91,18 @@ func (m *sourceMap) functionLine(r listedRow, docs docComments) string {
 	}
 	r.description = docs.above(at)
 	return r.line()
+}
+
+// inheritOf finds the `inherit` of a name whose statement takes in a line.
+func (f *nixFile) inheritOf(name string, line int) (set *node, found *binding) {
+	f.root.walk(func(n *node) {
+		for i, b := range n.bindings {
+			if b.inherited && b.keys[0].name == name && f.position(b.start).line <= line && line <= f.position(b.end).line {
+				set, found = n, &n.bindings[i]
+			}
+		}
+	})
+	return set, found
 }
 
 func parsePosition(text string) position {
@@ -101,6 +119,9 @@ func (files docComments) above(p place) string {
 		files[p.File] = sourceLines(p.File)
 	}
 	lines := files[p.File][:max(0, min(p.Line-1, len(files[p.File])))]
+	if n := len(lines); n > 1 && strings.TrimSpace(lines[n-1]) == "" && strings.HasSuffix(lines[n-2], "*/") {
+		lines = lines[:n-1]
+	}
 	isBlock := len(lines) > 0 && strings.HasSuffix(strings.TrimSpace(lines[len(lines)-1]), "*/")
 	var comment []string
 	for _, line := range slices.Backward(lines) {

@@ -83,6 +83,8 @@ func TestVersions(t *testing.T) {
 	for range 2 {
 		versions("g++").expect(`versions=[{"version":"14.1","commit":"abc","date":"2026-08-01","attr":"gcc14"},{"version":"13.3","commit":"def"}]`)
 	}
+	versions("g++@13").expect(`versions=[{"version":"13.3","commit":"def"}]`)
+	versions("g++@1").expect("status=not_found")
 	equal(t, "requests", requests.Load(), 1)
 	versions("nothing").expect("status=not_found")
 	versions("huge").expect("status=failed", "error~larger than")
@@ -165,6 +167,8 @@ func TestRealModulesDiscovery(t *testing.T) {
 	info("option", "a", "module=absent").expect("status=not_found", "hint~home-manager, nixpkgs-lib, vault")
 	info("package", "steam", "source=true").expect("unfree=true", "broken=false", `license=["unfreeRedistributable"]`, "main_program=steam", "homepage~steampowered", "declaration.line=6", "source.text~pname")
 	info("function", "lib.splitString", "source=true").expect("name=lib.strings.splitString", "description~Cut a string", "declaration.input=nixpkgs-lib", "source.text~splitString =")
+	info("function", "lib.mkIf", "source=true").expect("name=lib.modules.mkIf", "description~condition", "source.text~mkIf = condition")
+	info("function", "lib.types.types.listOf").expect("status=not_found")
 	info("function", "lib.head").expect("description~first element")
 	info("function", "splitStrng").expect("status=not_found", "did_you_mean.0=lib.strings.splitString")
 	info("function", "lib.hasPrefix").expect("name=lib.strings.hasPrefix")

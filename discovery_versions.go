@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -44,6 +45,7 @@ type release struct {
 }
 
 func (c *call) packageVersions(ctx context.Context, name string) (envelope, error) {
+	name, wanted, _ := strings.Cut(name, "@")
 	address := strings.TrimSuffix(cmp.Or(c.env.get("NIX_AGENT_VERSIONS_URL"), defaultVersionsURL), "/") + "/v1/pkg?name=" + url.QueryEscape(name)
 	dir := c.cachePath("versions")
 	pruneOlder(dir, versionsLifetime)
@@ -59,6 +61,12 @@ func (c *call) packageVersions(ctx context.Context, name string) (envelope, erro
 	if len(releases) == 0 {
 		return nil, notFound(kindPackage, name, nil)
 	}
+	if wanted != "" {
+		releases = slices.DeleteFunc(releases, func(r release) bool { return !strings.HasPrefix(r.Version+".", wanted+".") })
+	}
+	if len(releases) == 0 {
+		return nil, fail(statusNotFound, fmt.Sprintf("%s has no version %s", name, wanted), "Pass a shorter version, or none.")
+	}
 	result := &infoResult{Name: name}
 	for _, r := range releases {
 		hit := versionHit{Version: plainText(r.Version), Commit: plainText(r.CommitHash)}
@@ -71,7 +79,7 @@ func (c *call) packageVersions(ctx context.Context, name string) (envelope, erro
 		result.Versions = append(result.Versions, hit)
 	}
 	if result.Versions = fitting(result.Versions, maxSearchBytes); len(result.Versions) < len(releases) {
-		result.Note = fmt.Sprintf("These are the newest of %d.", len(releases))
+		result.Note = fmt.Sprintf("These are the newest of %d. For older ones, pass a name such as %s@3.9.", len(releases), name)
 	}
 	return result, nil
 }

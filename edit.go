@@ -139,7 +139,8 @@ func applyEdit(source string, text json.RawMessage) (edited, note string, err er
 	if err := m.load(source); err != nil {
 		return "", "", refuseEdit("the file cannot be parsed: "+err.Error(), "Mend its text first.")
 	}
-	switch {
+	switch err = m.aimAt(option); {
+	case err != nil:
 	case len(action.Values) > maxEditValues:
 		err = errTooManyValues
 	case verb == "add" && len(action.Values) > 0:

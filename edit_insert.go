@@ -13,14 +13,17 @@ import (
 
 // insert adds a binding that the file lacks, beside its nearest relative.
 func (m *module) insert(option attrPath, value func(indent string) (string, error)) error {
-	set, rest := m.innerSet(m.root), option
-	has := func(name string) bool {
-		return set != nil && slices.ContainsFunc(set.bindings, func(b binding) bool { return b.keys[0].name == name })
+	open := func(n *node) *node {
+		set, conditional := innerSet(n)
+		m.noteCondition(conditional)
+		return set
 	}
-	switch {
-	case has("outputs") && option[0] != "inputs":
-		return errors.New("a flake.nix is no module; name the module's own file")
-	case (has("config") || has("options")) && option[0] != "imports":
+	var set *node
+	if bodies := m.bodies(); bodies != nil {
+		set = open(bodies[0])
+	}
+	rest := option
+	if (set.binds("config") || set.binds("options")) && option[0] != "imports" {
 		rest = append(attrPath{"config"}, option...)
 	}
 	var neighbour *binding
@@ -31,6 +34,9 @@ func (m *module) insert(option attrPath, value func(indent string) (string, erro
 		shared := 0
 		neighbour = nil
 		for i, b := range set.bindings {
+			if written := keyNames(b.keys); len(written) != len(rest) && strings.Join(written, ".") == strings.Join(rest, ".") {
+				return fmt.Errorf("line %d has %s, which Nix does not take for %s; quote it as the file does", m.position(b.start).line, written, rest)
+			}
 			if n := sharedNames(keyNames(b.keys), rest); n > 0 && (n > shared || n == shared && len(neighbour.keys) > n) {
 				neighbour, shared = &set.bindings[i], n
 			}
@@ -41,7 +47,7 @@ func (m *module) insert(option attrPath, value func(indent string) (string, erro
 		if neighbour.inherited || shared == len(rest) {
 			return fmt.Errorf("line %d already has a hand in %s", m.position(neighbour.start).line, option)
 		}
-		set, rest = m.innerSet(neighbour.value), rest[shared:]
+		set, rest = open(neighbour.value), rest[shared:]
 	}
 
 	var last *span
@@ -73,13 +79,12 @@ func sharedNames(a, b attrPath) (n int) {
 }
 
 // innerSet is the one set literal that a value stands for, or nil.
-func (m *module) innerSet(n *node) *node {
+func innerSet(n *node) (set *node, conditional bool) {
 	var d descent
 	for range maxNixNesting {
 		switch {
 		case n == nil || n.kind == nodeSet:
-			m.noteCondition(d.conditional)
-			return n
+			return n, d.conditional
 		case n.isTransparent(), n.kind == nodeFunction, d.unwrap(n):
 			n = n.last()
 		case n.kind == nodeName:
@@ -87,14 +92,18 @@ func (m *module) innerSet(n *node) *node {
 		case n.callee() == "mkMerge" && n.last().kind == nodeList:
 			at := slices.IndexFunc(n.last().children, func(part *node) bool { return part.kind == nodeSet })
 			if at < 0 {
-				return nil
+				return nil, false
 			}
 			n = n.last().children[at]
 		default:
-			return nil
+			return nil, false
 		}
 	}
-	return nil
+	return nil, false
+}
+
+func (n *node) binds(name string) bool {
+	return n != nil && slices.ContainsFunc(n.bindings, func(b binding) bool { return b.keys[0].name == name })
 }
 
 // placeIn finds room in a set or list: behind the line of sibling if asked, else
@@ -145,8 +154,17 @@ func (m *module) bindPkgs(added span) error {
 	if !needed {
 		return nil
 	}
-	// Of several functions in a row, the innermost is the module.
 	function := m.root
+	if m.inFlake {
+		around := find(m.bodies(), func(body *node) bool {
+			return body.kind == nodeFunction && body.start < added.start && added.end < body.end
+		})
+		if around == nil {
+			return errors.New("the change needs pkgs, and is in no module with arguments")
+		}
+		function = *around
+	}
+	// Of several functions in a row, the innermost is the module.
 	for function.kind == nodeFunction && function.last().kind == nodeFunction {
 		function = function.last()
 	}

@@ -132,6 +132,9 @@ func (m *module) remove(option attrPath, value json.RawMessage) error {
 				found, err = m.find(option, list.node, value)
 			}
 		}
+		if err == nil && sites == nil {
+			m.note = fmt.Sprintf("This file does not set %s; locate_option finds those that do.", option)
+		}
 		if err != nil || found == nil {
 			return cmp.Or(err, m.checkGone(option, sites, value))
 		}
@@ -178,12 +181,21 @@ func (m *module) withItsSpace(element span) (at span, replacement string) {
 func (m *module) find(option attrPath, list *node, value json.RawMessage) (*node, error) {
 	text, meanings, err := m.element(option, list, value, "")
 	for _, child := range list.children {
-		same, known := literalEquals(child, value)
+		same, known := literalEquals(nameOrItself(child, value), value)
 		if same && known || slices.Equal(strings.Fields(m.source[child.start:child.end]), strings.Fields(text)) || slices.Contains(meanings, referenceOf(child)) {
 			return child, nil
 		}
 	}
 	return nil, err
+}
+
+// nameOrItself lets a string stand for { name = that string; … }, as in Homebrew's lists.
+func nameOrItself(element *node, value json.RawMessage) *node {
+	named := find(element.bindings, func(b binding) bool { return !b.inherited && slices.Equal(keyNames(b.keys), attrPath{"name"}) })
+	if named != nil && value[0] == '"' {
+		return named.value
+	}
+	return element
 }
 
 // element writes a value for a list. For a package it also gives the references
@@ -201,7 +213,7 @@ func (m *module) element(option attrPath, list *node, value json.RawMessage, ind
 	}
 	path, err := parseAttrPath(name)
 	if err != nil || isImports && !list.isBound(path[0]) || strings.Contains(name, "/") {
-		return "", nil, fmt.Errorf(`%q is no name for this list; a path begins with ./, and for code, pass {"__nixExpr": …}`, clipEnd(name, 80))
+		return "", nil, fmt.Errorf(`%q is no name for this list; a path begins with ./ and has no spaces, and for code, pass {"__nixExpr": …}`, clipEnd(name, 80))
 	}
 	scope := withScope(list)
 	full := path.String()

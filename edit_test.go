@@ -17,6 +17,11 @@ func action(verb, path, rest string) json.RawMessage {
 	return json.RawMessage(fmt.Sprintf(`{%q:{"path":%s,%q:%s}}`, verb, compactJSON(path), field, rest))
 }
 
+// inFlake is the shape of nix-darwin's template.
+func inFlake(module string) string {
+	return "{ outputs = _: let own = " + module + "; in { darwinConfigurations.mac = f { modules = [ ./b.nix own { inline = 1; } ]; }; }; }"
+}
+
 func TestEdits(t *testing.T) {
 	// A result that begins with ! is part of a refusal, and "" is no change.
 	for _, c := range [][5]string{
@@ -68,6 +73,18 @@ func TestEdits(t *testing.T) {
 		{"{ outputs = _: { }; }", "set", "a", `3`, "!no module"},
 		{"{ a = 1; }", "set", "a", `{"__nixExpr":"1; b = 2"}`, "!not valid Nix"},
 		{"{ a = ", "set", "a", `1`, "!cannot be parsed: line 1"},
+
+		{`{ a."b.c" = 1; }`, "set", "a.b.c", `2`, "!quote it as the file does"},
+		{`{ a = { b.c = 1; }; }`, "set_attrs", "a", `{"b.c":2}`, "!quote it as the file does"},
+		{`{ casks = [ { name = "a"; greedy = true; } ]; }`, "add", "casks", `["a"]`, ""},
+		{`{ casks = [ { name = "a"; greedy = true; } "b" ]; }`, "remove", "casks", `["a"]`, `{ casks = [ "b" ]; }`},
+
+		{inFlake("{ pkgs }: { a.packages = [ pkgs.vim ]; }"), "remove", "a.packages", `["vim"]`, inFlake("{ pkgs }: { a.packages = [ ]; }")},
+		{inFlake("_: { }"), "add", "a.packages", `["fd"]`, inFlake("{ pkgs, ... }: { a.packages = with pkgs; [ fd ]; }")},
+		{inFlake("{ }"), "add", "a.packages", `["fd"]`, "!needs pkgs"},
+		{inFlake("_: { }"), "set", "inline", `2`, strings.Replace(inFlake("_: { }"), "inline = 1", "inline = 2", 1)},
+		{"{ outputs = _: { }; }", "set", "inputs.a.url", `"b"`, `{ outputs = _: { }; inputs.a.url = "b"; }`},
+		{"{ outputs = _: { a = f { modules = [ { x = [ 1 ]; } ]; }; b = f { modules = [ ]; }; }; }", "remove", "x", `[1]`, "!just one configuration"},
 
 		{"{ a.b = 1; a.c = { d = 1; }; }", "set_attrs", "a", `{"b":2,"c":{"e":3},"f g":null}`, `{ a.b = 2; a.c = { d = 1; e = 3; }; a."f g" = null; }`},
 		{"{\n}", "set_attrs", "a.b", `{"c":1.0}`, "{\n  a.b = {\n    c = 1.0;\n  };\n}"},
@@ -176,6 +193,7 @@ func FuzzEdit(f *testing.F) {
 	random := rand.New(rand.NewPCG(9, 9))
 	for _, verb := range []string{"add", "remove", "set", "set_attrs"} {
 		f.Add(randomModule(random), []byte(action(verb, "a.b.list", `["x"]`)))
+		f.Add(inFlake("_: { }"), []byte(action(verb, "modules", `[[1],2]`)))
 		f.Add("x: { a.packages = with pkgs; [ y ]; }", []byte(action(verb, "a.packages", `{"y":1}`)))
 	}
 	f.Fuzz(func(t *testing.T, source string, text []byte) {

@@ -63,6 +63,8 @@ type evolveResult struct {
 	Iterations    int           `json:"iterations"`
 	Tokens        int           `json:"tokens,omitempty"`
 	provenance
+
+	applyStep, discardStep string
 }
 
 type changedFile struct {
@@ -100,9 +102,9 @@ func (d *discovery) evolve(ctx context.Context, c *call, arguments evolveArgumen
 		result.Status = cmp.Or(result.Status, statusFailed)
 	}
 	if !result.OK && len(result.Files) > 0 {
-		result.Hint = "The edits so far are kept, but do not pass the check. Run evolve again to go on, or `nix-agent discard`."
+		result.Hint = "The edits so far are kept, but do not pass the check. Run evolve again to go on, or `" + result.discardStep + "`."
 		if result.Verified {
-			result.Hint = "The edits so far are kept and pass the check, but may be unfinished. Run evolve again, `nix-agent apply` or `nix-agent discard`."
+			result.Hint = "The edits so far are kept and pass the check, but may be unfinished. Run evolve again, `" + result.applyStep + "` or `" + result.discardStep + "`."
 		}
 	}
 	c.complete(result)
@@ -136,6 +138,7 @@ func (d *discovery) runEvolution(ctx context.Context, c *call, arguments evolveA
 	if err := s.continueOrBegin(ctx, c.target); err != nil {
 		return err
 	}
+	result.applyStep, result.discardStep = s.nextStep("apply"), s.nextStep("discard")
 	// A flake too broken to list its hosts is one that evolve should be able to mend.
 	if err := c.chooseHost(ctx, c.target); err != nil && asFailure(err).Status != statusFailed {
 		return err
@@ -262,7 +265,7 @@ func (r *evolveResult) print(out printer) {
 	}
 	out.section("Changed", rows)
 	if r.State == stateGenerated {
-		out.line("\nSuggested commit message: %s\nNext: nix-agent apply, or nix-agent discard", r.CommitMessage)
+		out.line("\nSuggested commit message: %s\nTo activate: %s\nTo take back: %s", r.CommitMessage, r.applyStep, r.discardStep)
 	} else if r.State == stateConversational {
 		out.line("%s", out.paint(faint, "No file was changed."))
 	}

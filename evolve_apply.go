@@ -15,7 +15,7 @@ func apply(ctx context.Context, c *call, arguments targetArguments) (envelope, e
 		return nil, err
 	}
 	defer s.close()
-	if len(s.Files) == 0 || c.target.mode != s.Mode {
+	if len(s.Files) == 0 || c.target.mode != s.Mode || !s.isFor(s.flake) {
 		return switchSystem(ctx, c, switchArguments{targetArguments: arguments})
 	}
 	if s.AppliedTo != "" && s.AppliedTo != s.running() {
@@ -44,10 +44,10 @@ func discard(ctx context.Context, c *call, arguments targetArguments) (envelope,
 	}
 	defer s.close()
 	if s.AppliedFrom != "" && (s.AppliedFrom != s.running() || c.workerIsAlive(s.Mode)) {
-		return nil, fail(statusNotApplicable, "these changes are active", "Run nix-agent undo, which takes the system back too.")
+		return nil, fail(statusNotApplicable, "these changes are active", "To take the system back too, run: "+s.nextStep("undo"))
 	}
 	if s.AppliedFrom == "" && s.BeganOn != "" && s.BeganOn != s.running() {
-		c.addNote("The system was switched meanwhile, and may still have these changes: run nix-agent apply.")
+		c.addNote("The system was switched meanwhile, and may still have these changes. Run: " + s.nextStep("apply"))
 	}
 	return &textResult{Text: "Put back " + s.names()}, s.goBack(ctx)
 }

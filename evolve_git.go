@@ -69,7 +69,7 @@ func commitChanges(ctx context.Context, c *call, arguments commitArguments) (env
 	made, _ := c.git(ctx, s.flake, "log", "-1", "--format=%h %s")
 	result := &textResult{Text: "Committed " + plainText(made)}
 	if s.AppliedFrom == "" {
-		result.Note = "It is not active yet: run nix-agent apply."
+		result.Note = "It is not active yet. Run: " + s.nextStep("apply")
 	}
 	return result, s.forget()
 }
@@ -166,6 +166,8 @@ func restore(ctx context.Context, c *call, arguments restoreArguments) (envelope
 		return nil, fail(statusNotFound, fmt.Sprintf("there is no commit %q", arguments.Commit), "See nix-agent history.")
 	}
 
+	again := c.nextStep("apply", targetArguments{c.target.String(), c.target.mode})
+
 	// The guards and the build come first, so that a refusal leaves no commit. The
 	// working tree may be too broken to ask.
 	past, err := c.activationTarget(arguments.targetArguments)
@@ -184,7 +186,7 @@ func restore(ctx context.Context, c *call, arguments restoreArguments) (envelope
 	}
 	result, err := switchSystem(ctx, c, switchArguments{targetArguments: arguments.targetArguments})
 	if err != nil || result.head().Status.isError() {
-		c.addNote("The restoring commit was made; `nix-agent apply` tries the activation again.")
+		c.addNote("The restoring commit was made. To try the activation again, run: " + again)
 	}
 	return result, err
 }

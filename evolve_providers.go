@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +27,9 @@ const (
 	longestBackoff   = time.Minute
 	maxReplyBytes    = 8 << 20
 )
+
+// Local models put their reasoning into the reply.
+var thinking = regexp.MustCompile(`(?s)^\s*<think>.*?</think>`)
 
 type provider struct {
 	name, model string
@@ -150,7 +154,7 @@ func (p provider) reply(ctx context.Context, a *app, transcript []chatMessage, t
 		problem := a.withoutKeys(plainText(cmp.Or(ctx.Err(), err).Error()))
 		return reply, 0, fail(statusFailed, p.name+": "+clipEnd(problem, 400), "Check the provider, its key and the model's name, then run it again.")
 	}
-	reply.Role = "assistant"
+	reply.Role, reply.Content = "assistant", thinking.ReplaceAllString(reply.Content, "")
 	if reply.ToolCalls == nil {
 		reply.Content, reply.ToolCalls = callsInText(reply.Content)
 	}
@@ -182,13 +186,20 @@ func (p provider) askService(ctx context.Context, a *app, request chatRequest, t
 		return chatMessage{}, 0, passing{error: err}
 	}
 	var completion struct {
-		Choices []struct{ Message chatMessage }
-		Usage   struct {
+		Choices []struct {
+			Message      chatMessage
+			FinishReason string `json:"finish_reason"`
+		}
+		Usage struct {
 			Total int `json:"total_tokens"`
 		}
 	}
 	if response.StatusCode == http.StatusOK && json.Unmarshal(body, &completion) == nil && len(completion.Choices) > 0 {
-		return completion.Choices[0].Message, completion.Usage.Total, nil
+		choice := completion.Choices[0]
+		if choice.FinishReason == "length" && choice.Message.ToolCalls == nil {
+			err = errors.New("the reply was cut off at the model's limit on tokens")
+		}
+		return choice.Message, completion.Usage.Total, err
 	}
 	err = fmt.Errorf("%s: %s", response.Status, bytes.TrimSpace(body))
 	// A gateway reports its upstream's trouble with 200.

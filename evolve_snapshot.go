@@ -120,8 +120,11 @@ func (s *snapshot) forget() error {
 // Once the user has worked on them, they are the user's.
 func (s *snapshot) continueOrBegin(ctx context.Context, t *target) (err error) {
 	if len(s.Files) > 0 && s.canGoBack(ctx) == nil {
-		if s.Mode != t.mode {
-			return fail(statusNotApplicable, "changes for mode "+string(s.Mode)+" are pending", "Commit or discard them first.")
+		if s.Mode != t.mode || !s.isFor(t.flake) {
+			return fail(statusNotApplicable, fmt.Sprintf("changes to %s in mode %s are pending", s.Target, s.Mode), "Commit or discard them first.")
+		}
+		if t.host != "" {
+			s.Target = t.String()
 		}
 		return nil
 	}
@@ -249,3 +252,21 @@ func (s *snapshot) names() string {
 }
 
 func (s *snapshot) pathOf(f snapshotFile) string { return filepath.Join(s.flake.root, f.Path) }
+
+// isFor tells the flakes of one repository apart, which share a snapshot.
+func (s *snapshot) isFor(flake flakeRef) bool {
+	own, err := s.app.parseFlakeRef(s.Target)
+	return err == nil && own.sameFlake(flake)
+}
+
+// nextStep is a command line to suggest. It names the target unless that is the default one.
+func (a *app) nextStep(verb string, on targetArguments) string {
+	if usual, err := a.newCall(nil).findFlake(targetArguments{}); err == nil && usual.String() == on.FlakeURI && usual.mode == on.Mode {
+		return shellLine("nix-agent", verb)
+	}
+	return shellLine("nix-agent", verb, "--flake", on.FlakeURI, "--mode", string(on.Mode))
+}
+
+func (s *snapshot) nextStep(verb string) string {
+	return s.app.nextStep(verb, targetArguments{s.Target, s.Mode})
+}

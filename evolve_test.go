@@ -12,16 +12,19 @@ import (
 	"net/http/httptest"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/google/shlex"
 )
 
 const testKey = "sk-test-0123456789"
 
 // scriptedModel answers each request with its next turn: "TOOL JSON", "say TEXT",
-// "status CODE" or "hang". It refuses what a real service would.
+// "cut TEXT", "status CODE" or "hang". It refuses what a real service would.
 type scriptedModel struct {
 	t        testing.TB
 	mutex    sync.Mutex
@@ -73,7 +76,10 @@ func (m *scriptedModel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	case "status":
 		w.Header().Set("Retry-After", "0")
-		http.Error(w, "refused for "+testKey, positionOf([]string{"", "", rest, ""}).line)
+		http.Error(w, "refused for "+testKey, must(strconv.Atoi(rest)))
+		return
+	case "cut":
+		fmt.Fprintf(w, `{"choices":[{"message":%s,"finish_reason":"length"}]}`, compactJSON(message))
 		return
 	case "say":
 	default:
@@ -141,7 +147,7 @@ func TestRealNixEvolveMendsWhatItBroke(t *testing.T) {
 	s := newEvolveSandbox(t)
 	s.model.script(`locate_option {"attr":"home.packages","flake_uri":"/elsewhere","mode":"nixos"}`, `search {"kind":"package","query":"grep"}`,
 		`read_file {"path":"home.nix"}`, `search_code {"pattern":"user.*alice"}`, addPackage("ripgrap"), "say All done, and it works.",
-		`edit_file {"path":"home.nix","search":"ripgrap","replace":"ripgrep"}`, "say Add ripgrep\n\nIt is a faster grep.")
+		`edit_file {"path":"home.nix","search":"ripgrap","replace":"ripgrep"}`, "say <think>\nIt was a typo.\n</think>\nAdd ripgrep\n\nIt is a faster grep.")
 	stdout, stderr, code := s.cli("evolve", "install ripgrep", "--config", s.flake, "--out", s.home+"/result.json")
 	equal(t, "exit code", code, exitOK)
 	contains(t, stdout, "home.nix  +1  -1", "Suggested commit message: Add ripgrep\n")
@@ -154,6 +160,7 @@ func TestRealNixEvolveIsOKOnlyWhenVerified(t *testing.T) {
 	s := newEvolveSandbox(t)
 	before := s.state()
 	s.evolve(`eval_config {"attr":"home.packages"}`, "say ", "say You have hello.").expect("ok=true", "state=conversational", "reply=You have hello.", "files=[]")
+	s.evolve("cut I will now add the pack").expect("ok=false", "error~cut off")
 	s.evolve(`decline {"reason":"That is trivia."}`).expect("ok=false", "state=declined")
 	s.evolve(`edit_file {"path":"home.nix","search":"absent","replace":""}`, `edit_file {"path":"home.nix","replace":"{ }"}`,
 		`edit_file {"path":"home.nix","search":"];","replace":""}`, "say Done!").expect("ok=false", "error~no file changed")
@@ -263,6 +270,23 @@ func TestRealNixStepsAfterEvolveKeepTheUsersWork(t *testing.T) {
 	s.run("restore", first).expect("status=ok", "current_generation="+old)
 	equal(t, "what differs from the restored commit", s.sh("git diff --name-only "+first+" HEAD; git status --short"), "A  staged.txt\n?? notes.txt")
 	s.run("history").expect("commits.0.subject~Restore", "commits.1.subject=Add ripgrep", "commits.2.subject=first")
+}
+
+func TestRealNixStepsAfterEvolveKeepToTheirFlake(t *testing.T) {
+	s := newEvolveSandbox(t)
+	s.sh("mkdir 'sub dir'; cp *.nix 'sub dir'; git add .; git commit -qm second")
+	s.env = s.env.with("NIX_AGENT_HM_FLAKE", "")
+	suggested := func(text, verb string) []string {
+		return must(shlex.Split(matches("nix-agent ("+verb+".*)", text)[0][1]))
+	}
+	s.model.script(addPackage("ripgrep"), "say Add ripgrep")
+	stdout, _, _ := s.cli("evolve", "x", "--config", s.path("sub dir"), "--mode", "home-manager")
+
+	s.run("evolve", "x", "--flake", s.flake).expect("status=not_applicable", "error~sub dir")
+	s.run("apply", "--flake", s.flake).expect("resolved_target="+s.flake+"#alice", "summary.changed=false")
+	note := s.run("commit", "--flake", s.flake).get("note")
+	equal(t, "the step after a commit", suggested(note, "apply"), suggested(stdout, "apply"))
+	s.run(suggested(stdout, "apply")...).expect("summary.packages.added.0.name=ripgrep")
 }
 
 func TestRealNixEvolveSeesThroughARevision(t *testing.T) {

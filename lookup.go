@@ -56,6 +56,12 @@ func (l lookup) suggestions() []string {
 }
 
 func (m miss) suggestions() []string {
+	// A name with dots in it was typed without its quotes.
+	for end := len(m.Path); end > m.Depth+1; end-- {
+		if name := strings.Join(m.Path[m.Depth:end], "."); slices.Contains(m.Names, name) {
+			return []string{m.Path[:m.Depth].child(name).child(m.Path[end:]...).String()}
+		}
+	}
 	var paths []string
 	for _, name := range nearNames(m.Path[m.Depth], sortedUnion(m.Names)) {
 		path := slices.Clone(m.Path)

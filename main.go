@@ -20,7 +20,7 @@ import (
 	"time"
 )
 
-const version = "0.1.0"
+const version = "0.1.1"
 
 // process is everything nix-agent takes from the operating system.
 type process struct {

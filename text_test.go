@@ -82,6 +82,11 @@ func TestDegradedValuesStayNearTheLimit(t *testing.T) {
 	equal(t, "escapes", string(withoutEscapes(compactJSON("\x1b[0m \\u001b"))), `"␛[0m \\u001b"`)
 }
 
+func TestSuggestionsKnowNamesWithDots(t *testing.T) {
+	unquoted := miss{attrPath{"hosts", "example", "com", "root"}, 1, []string{"example.org", "example.com"}}
+	equal(t, "suggestions", unquoted.suggestions(), []string{`hosts."example.com".root`})
+}
+
 func TestHostMatching(t *testing.T) {
 	for _, c := range []struct{ hosts, wanted, want string }{
 		{"a b", "b", "b false"}, {"box box.lan", "box.lan box", "box.lan false"}, {"only", "box", "only true"},

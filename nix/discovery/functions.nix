@@ -26,6 +26,7 @@ let
     "systems"
   ];
 
+  # A part may hold itself again, as lib.types.types.
   functionRows =
     path: set: name:
     let
@@ -40,7 +41,7 @@ let
             if position == null then "" else "${position.file}:${toString position.line}"
           ) "")
         ]
-      else if isAttrs value && length here < 3 && !elem name tables then
+      else if isAttrs value && length here < 3 && !elem name (tables ++ path) then
         concatMap (functionRows here value) (attrNames value)
       else
         [ ]
