@@ -168,6 +168,10 @@ func (a *app) runSteps(steps []step, log *os.File) (ran stepsRun) {
 // unit and a failed build may give the same one.
 func classify(plan activationPlan, before, after machineState, ran stepsRun) diagnosis {
 	if ran.refused != nil {
+		if len(plan.Steps) > 1 {
+			// The profile is put back, so the refused step alone would not do it.
+			ran.refused.CommandForm = strings.Join(mapped(plan.Steps, func(s step) string { return byHand(s[0]) }), " && ")
+		}
 		return ran.refused.failure().diagnosis
 	}
 	profileSet := ran.exitCode == 0 || after.CurrentGeneration != before.CurrentGeneration || after.Running != before.Running || activationBegan.MatchString(ran.log)

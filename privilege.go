@@ -53,11 +53,14 @@ func sudoRefusal(argv []string, log string) *privilege {
 	}
 	for _, refusal := range sudoRefusals {
 		if detail := refusal.pattern.FindString(log); detail != "" {
-			return &privilege{refusal.cause, detail, shellLine(slices.Concat(argv[:1], argv[2:])...), refusal.fixes}
+			return &privilege{refusal.cause, detail, byHand(argv), refusal.fixes}
 		}
 	}
 	return nil
 }
+
+// byHand is an argv of asRoot's as a person runs it, with sudo free to ask.
+func byHand(argv []string) string { return shellLine(slices.Concat(argv[:1], argv[2:])...) }
 
 func (p *privilege) failure() *failure {
 	refused := fail(statusFailed, "", "Calling again will not help; see privilege.fixes.")

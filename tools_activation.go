@@ -55,6 +55,9 @@ func (c *call) reportActivation(ctx context.Context, t *target, record activatio
 	if outcome.Stage == stageBuild && parseNixError(log).message != "" {
 		explained := c.diagnose(ctx, t, log)
 		result.diagnosis, result.Output, result.Stage = explained.diagnosis, explained.Output, stageBuild
+		if t.privileged {
+			result.Hint = "It built as the user, but not as root, who lacks the user's keys and settings. " + result.Hint
+		}
 	} else if outcome.Stage == stagePrivilege {
 		result.Output = "" // it is all in privilege
 	} else if !result.Status.isError() && !fullLog {
