@@ -78,14 +78,14 @@ func (s *bindingSearch) inModules(file *nixFile, modules []*node, rest attrPath)
 }
 
 // moduleLists are the lists that may hold modules written in place, less those
-// of another configuration, such as nixosConfigurations.other, if one is given.
+// of another configuration, such as nixosConfigurations.other.
 func (f *nixFile) moduleLists(configuration attrPath, names ...string) (lists []*node) {
 	var walk func(n *node, path attrPath)
 	walk = func(n *node, path attrPath) {
 		at := slices.IndexFunc(path, func(name string) bool { return strings.HasSuffix(name, "Configurations") })
 		named := at >= 0 && at+1 < len(path) && path[at+1] != "" && !slices.Contains(names, path[at+1])
 		switch {
-		case named && configuration != nil && !slices.Equal(path[at:at+2], configuration):
+		case named && !slices.Equal(path[at:at+2], configuration):
 			return
 		case len(path) > 0 && slices.Contains(names, path[len(path)-1]),
 			named && n.kind == nodeList && n.parent.kind == nodeCall:

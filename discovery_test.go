@@ -62,7 +62,7 @@ func TestVersions(t *testing.T) {
 	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
 		switch r.URL.Path + " " + r.URL.Query().Get("name") {
-		case "/v1/pkg g++":
+		case "/v1/pkg g++", "/v1/pkg node.@scope/cli":
 			fmt.Fprintf(w, `[{"version":"14.1","commit_hash":"abc","last_updated":1785585600,"systems":{%q:{"attr_paths":["gcc14"]}}},{"version":"13.3","commit_hash":"def"}]`,
 				(&app{process: process{goos: "linux"}}).nixSystem())
 		case "/v1/pkg huge":
@@ -86,6 +86,7 @@ func TestVersions(t *testing.T) {
 	versions("g++@13").expect(`versions=[{"version":"13.3","commit":"def"}]`)
 	versions("g++@1").expect("status=not_found")
 	equal(t, "requests", requests.Load(), 1)
+	versions("node.@scope/cli").expect("status=ok")
 	versions("nothing").expect("status=not_found")
 	versions("huge").expect("status=failed", "error~larger than")
 	versions("down").expect("status=failed", "error~502")

@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -27,6 +28,9 @@ const (
 	versionsLifetime   = time.Hour
 	maxVersionsBytes   = 16 << 20
 )
+
+// A name may hold an @ of its own, as nodePackages.@angular/cli does.
+var nameAtVersion = regexp.MustCompile(`^(.+)@(\d[^@]*)$`)
 
 type versionHit struct {
 	Version string `json:"version"`
@@ -45,7 +49,10 @@ type release struct {
 }
 
 func (c *call) packageVersions(ctx context.Context, name string) (envelope, error) {
-	name, wanted, _ := strings.Cut(name, "@")
+	var wanted string
+	if parts := nameAtVersion.FindStringSubmatch(name); parts != nil {
+		name, wanted = parts[1], parts[2]
+	}
 	address := strings.TrimSuffix(cmp.Or(c.env.get("NIX_AGENT_VERSIONS_URL"), defaultVersionsURL), "/") + "/v1/pkg?name=" + url.QueryEscape(name)
 	dir := c.cachePath("versions")
 	pruneOlder(dir, versionsLifetime)

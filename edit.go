@@ -93,7 +93,7 @@ func editNixFile(path string, action json.RawMessage, write func(path, content s
 	if err != nil {
 		return nil, refuseEdit(err.Error(), "path names a Nix file that exists; the option goes inside action.")
 	}
-	edited, note, err := applyEdit(source, action)
+	edited, note, err := applyEdit(path, source, action)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +116,7 @@ type editAction struct {
 	Attrs  map[string]json.RawMessage `json:"attrs"`
 }
 
-func applyEdit(source string, text json.RawMessage) (edited, note string, err error) {
+func applyEdit(path, source string, text json.RawMessage) (edited, note string, err error) {
 	if err := checkNesting(text); err != nil {
 		return "", "", err
 	}
@@ -135,7 +135,7 @@ func applyEdit(source string, text json.RawMessage) (edited, note string, err er
 	if err != nil {
 		return "", "", err
 	}
-	m := &module{}
+	m := &module{nixFile: nixFile{path: path}}
 	if err := m.load(source); err != nil {
 		return "", "", refuseEdit("the file cannot be parsed: "+err.Error(), "Mend its text first.")
 	}

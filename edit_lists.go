@@ -133,7 +133,7 @@ func (m *module) remove(option attrPath, value json.RawMessage) error {
 			}
 		}
 		if err == nil && sites == nil {
-			m.note = fmt.Sprintf("This file does not set %s; locate_option finds those that do.", option)
+			m.note = fmt.Sprintf("No binding of %s was found here; locate_option says where it is set.", option)
 		}
 		if err != nil || found == nil {
 			return cmp.Or(err, m.checkGone(option, sites, value))
@@ -191,9 +191,8 @@ func (m *module) find(option attrPath, list *node, value json.RawMessage) (*node
 
 // nameOrItself lets a string stand for { name = that string; … }, as in Homebrew's lists.
 func nameOrItself(element *node, value json.RawMessage) *node {
-	named := find(element.bindings, func(b binding) bool { return !b.inherited && slices.Equal(keyNames(b.keys), attrPath{"name"}) })
-	if named != nil && value[0] == '"' {
-		return named.value
+	if name := element.attribute("name"); name != nil && element.kind == nodeSet && value[0] == '"' {
+		return name
 	}
 	return element
 }

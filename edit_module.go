@@ -5,9 +5,7 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,7 +22,7 @@ type module struct {
 func (m *module) load(source string) error {
 	root, err := parseNix(source)
 	if err == nil {
-		m.nixFile = nixFile{"", source, root}
+		m.nixFile = nixFile{m.path, source, root}
 	}
 	return err
 }
@@ -54,40 +52,6 @@ func (m *module) sharedAround(at span) (shared string) {
 		}
 	})
 	return shared
-}
-
-// bodies are the modules that an edit may go into, functions first.
-func (m *module) bodies() (bodies []*node) {
-	if !m.inFlake {
-		return []*node{m.root}
-	}
-	lists := m.moduleLists(nil, "modules")
-	if len(lists) != 1 {
-		return nil
-	}
-	for _, list := range listsIn(lists[0], descent{}, 0) {
-		for _, body := range list.children {
-			for body = cmp.Or(body.definedAs(), body); body.isTransparent(); {
-				body = body.last()
-			}
-			if body.kind == nodeFunction {
-				bodies = slices.Insert(bodies, 0, body)
-			} else if body.kind == nodeSet {
-				bodies = append(bodies, body)
-			}
-		}
-	}
-	return bodies
-}
-
-// aimAt tells a flake's own attributes from the options of its configuration.
-func (m *module) aimAt(option attrPath) error {
-	top, _ := innerSet(m.root)
-	m.inFlake = top.binds("outputs") && !slices.Contains([]string{"inputs", "description", "nixConfig"}, option[0])
-	if m.bodies() == nil {
-		return errors.New("a flake.nix is no module, and this one does not hold the modules of just one configuration; name the module's own file")
-	}
-	return nil
 }
 
 // sites are the bindings of an option in this file alone, as it spells them out.

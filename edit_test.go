@@ -22,6 +22,13 @@ func inFlake(module string) string {
 	return "{ outputs = _: let own = " + module + "; in { darwinConfigurations.mac = f { modules = [ ./b.nix own { inline = 1; } ]; }; }; }"
 }
 
+func nameFor(source string) string {
+	if strings.HasPrefix(source, "{ outputs = _:") {
+		return "flake.nix"
+	}
+	return "a.nix"
+}
+
 func TestEdits(t *testing.T) {
 	// A result that begins with ! is part of a refusal, and "" is no change.
 	for _, c := range [][5]string{
@@ -84,12 +91,19 @@ func TestEdits(t *testing.T) {
 		{inFlake("{ }"), "add", "a.packages", `["fd"]`, "!needs pkgs"},
 		{inFlake("_: { }"), "set", "inline", `2`, strings.Replace(inFlake("_: { }"), "inline = 1", "inline = 2", 1)},
 		{"{ outputs = _: { }; }", "set", "inputs.a.url", `"b"`, `{ outputs = _: { }; inputs.a.url = "b"; }`},
-		{"{ outputs = _: { a = f { modules = [ { x = [ 1 ]; } ]; }; b = f { modules = [ ]; }; }; }", "remove", "x", `[1]`, "!just one configuration"},
+		{"{ outputs = _: { xConfigurations = { a = f { modules = [ { } ] ++ optionals no [ (_: { }) ]; }; }; }; }", "set", "b", `1`,
+			"{ outputs = _: { xConfigurations = { a = f { modules = [ { b = 1; } ] ++ optionals no [ (_: { }) ]; }; }; }; }"},
+		{"{ outputs = _: { xConfigurations.a = f { modules = [ { } ]; }; homeConfigurations.b = import ./b; }; }", "set", "x", `1`, "!just one configuration"},
+		{"{ outputs = _: { xConfigurations = genAttrs hosts (_: f { modules = [ { } ]; }); }; }", "remove", "x", `[1]`, "!just one configuration"},
+		{"{ outputs = _: let g = _: f { modules = [ { } ]; }; in { xConfigurations = { a = g 1; b = g 2; }; }; }", "set", "x", `1`, "!just one configuration"},
+		{"{ outputs = _: { xConfigurations = import ./hosts; shell = f { modules = [ { } ]; }; }; }", "set", "x", `1`, "!just one configuration"},
+		{"{ outputs = _: mkFlake { } { flake.xConfigurations.a = f { modules = [ { } ]; }; }; }", "add", "systems", `["x"]`, "!just one configuration"},
+		{"{ outputs = [ ]; a = 1; }", "set", "a", `2`, "{ outputs = [ ]; a = 2; }"},
 
 		{"{ a.b = 1; a.c = { d = 1; }; }", "set_attrs", "a", `{"b":2,"c":{"e":3},"f g":null}`, `{ a.b = 2; a.c = { d = 1; e = 3; }; a."f g" = null; }`},
 		{"{\n}", "set_attrs", "a.b", `{"c":1.0}`, "{\n  a.b = {\n    c = 1.0;\n  };\n}"},
 	} {
-		edited, _, err := applyEdit(c[0], action(c[1], c[2], c[3]))
+		edited, _, err := applyEdit(nameFor(c[0]), c[0], action(c[1], c[2], c[3]))
 		switch what := fmt.Sprintf("%s %s in %q", c[1], c[2], c[0]); {
 		case strings.HasPrefix(c[4], "!") || err != nil:
 			contains(t, fmt.Sprint(what, ": ", err), ": ", strings.TrimPrefix(c[4], "!"))
@@ -156,7 +170,7 @@ func randomValue(random *rand.Rand, depth int) any {
 func TestRealNixJudgesEdits(t *testing.T) {
 	s, random := newNixSandbox(t), rand.New(rand.NewPCG(8, 8))
 	edit := func(source, verb, path string, value any) string {
-		edited, _, err := applyEdit(source, action(verb, path, string(compactJSON(value))))
+		edited, _, err := applyEdit("a.nix", source, action(verb, path, string(compactJSON(value))))
 		if err != nil {
 			t.Fatalf("%s %s in %q: %v", verb, path, source, err)
 		}
@@ -197,7 +211,7 @@ func FuzzEdit(f *testing.F) {
 		f.Add("x: { a.packages = with pkgs; [ y ]; }", []byte(action(verb, "a.packages", `{"y":1}`)))
 	}
 	f.Fuzz(func(t *testing.T, source string, text []byte) {
-		if edited, _, err := applyEdit(source, text); err == nil {
+		if edited, _, err := applyEdit(nameFor(source), source, text); err == nil {
 			must(parseNix(edited))
 			lineDiff(source, edited)
 		}

@@ -155,7 +155,7 @@ func (p provider) reply(ctx context.Context, a *app, transcript []chatMessage, t
 		return reply, 0, fail(statusFailed, p.name+": "+clipEnd(problem, 400), "Check the provider, its key and the model's name, then run it again.")
 	}
 	reply.Role, reply.Content = "assistant", thinking.ReplaceAllString(reply.Content, "")
-	if reply.ToolCalls == nil {
+	if len(reply.ToolCalls) == 0 {
 		reply.Content, reply.ToolCalls = callsInText(reply.Content)
 	}
 	for i := range reply.ToolCalls {
@@ -196,7 +196,7 @@ func (p provider) askService(ctx context.Context, a *app, request chatRequest, t
 	}
 	if response.StatusCode == http.StatusOK && json.Unmarshal(body, &completion) == nil && len(completion.Choices) > 0 {
 		choice := completion.Choices[0]
-		if choice.FinishReason == "length" && choice.Message.ToolCalls == nil {
+		if choice.FinishReason == "length" && len(choice.Message.ToolCalls) == 0 {
 			err = errors.New("the reply was cut off at the model's limit on tokens")
 		}
 		return choice.Message, completion.Usage.Total, err

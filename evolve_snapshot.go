@@ -120,11 +120,8 @@ func (s *snapshot) forget() error {
 // Once the user has worked on them, they are the user's.
 func (s *snapshot) continueOrBegin(ctx context.Context, t *target) (err error) {
 	if len(s.Files) > 0 && s.canGoBack(ctx) == nil {
-		if s.Mode != t.mode || !s.isFor(t.flake) {
-			return fail(statusNotApplicable, fmt.Sprintf("changes to %s in mode %s are pending", s.Target, s.Mode), "Commit or discard them first.")
-		}
-		if t.host != "" {
-			s.Target = t.String()
+		if s.Mode != t.mode || s.Target != t.String() {
+			return fail(statusNotApplicable, fmt.Sprintf("changes to %s in mode %s are pending", s.Target, s.Mode), "Name that same target, or commit or discard them first.")
 		}
 		return nil
 	}

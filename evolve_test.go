@@ -79,7 +79,7 @@ func (m *scriptedModel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "refused for "+testKey, must(strconv.Atoi(rest)))
 		return
 	case "cut":
-		fmt.Fprintf(w, `{"choices":[{"message":%s,"finish_reason":"length"}]}`, compactJSON(message))
+		fmt.Fprintf(w, `{"choices":[{"message":{"content":%q,"tool_calls":[]},"finish_reason":"length"}]}`, rest)
 		return
 	case "say":
 	default:
@@ -283,6 +283,7 @@ func TestRealNixStepsAfterEvolveKeepToTheirFlake(t *testing.T) {
 	stdout, _, _ := s.cli("evolve", "x", "--config", s.path("sub dir"), "--mode", "home-manager")
 
 	s.run("evolve", "x", "--flake", s.flake).expect("status=not_applicable", "error~sub dir")
+	s.run("evolve", "x", "--flake", s.path("sub dir#other")).expect("status=not_applicable")
 	s.run("apply", "--flake", s.flake).expect("resolved_target="+s.flake+"#alice", "summary.changed=false")
 	note := s.run("commit", "--flake", s.flake).get("note")
 	equal(t, "the step after a commit", suggested(note, "apply"), suggested(stdout, "apply"))
