@@ -23,7 +23,7 @@ var hintForPeople = strings.NewReplacer(
 	"the line that error_detail names", "that line", "what first_error names", "that", "error_detail.file", "the file",
 	"; failed_derivation has its log", "", "; see privilege.fixes", "", "; see preflight", "", "call again", "try again", "Calling again", "Trying again",
 	"of hosts.", "of these:", " for this server", "", "Or have the user run command_form in a terminal.", "Or run that command yourself.",
-	"have the user ", "", "Have the user", "Please", "Ask the user which", "Check which", "log_tail", "logs",
+	"have the user ", "", "Have the user", "Please", "Ask the user which", "Check which", "log_tail", "logs", "what summary.health shows", "them",
 )
 
 func (a *app) printEnvelope(result envelope) {

@@ -57,6 +57,9 @@ func TestEdits(t *testing.T) {
 		{"{ own }: { a.packages = with pkgs-unstable; [ git own ]; }", "remove", "a.packages", `["git","own"]`, "{ own }: { a.packages = with pkgs-unstable; [ ]; }"},
 		{"{ a.packages = [ ] ++ optional x pkgs.fd; }", "remove", "a.packages", `["fd"]`, "!not as an element"},
 		{"{ }", "set", "a", `{"__nixPath":"a.conf"}`, "!no path"},
+		{"args@{ lib }: mkMerge [ (mkIf x { }) { } ]", "set", "a", `{"__nixExpr":"pkgs.zsh"}`, "args@{ pkgs, lib }: mkMerge [ (mkIf x { }) { a = pkgs.zsh; } ]"},
+		{"{ a = mkMerge [ (if x then [ 1 ] else [ ]) [ 2 ] ]; }", "add", "a", `[3]`, "{ a = mkMerge [ (if x then [ 1 ] else [ ]) [ 2 3 ] ]; }"},
+		{"{ }", "set", "a", `9223372036854775808`, "!does not fit"},
 		{"{ a = 1; }", "add", "a", `[1]`, "!not written as a list"},
 		{"mkMerge [ (mkIf x { a = [ ]; }) (mkIf y { a = [ ]; }) ]", "add", "a", `[1]`, "!condition"},
 

@@ -107,6 +107,8 @@ func TestBindingLines(t *testing.T) {
 		"{ a = lib.genAttrs names (name: {\nc = 1; # here\n}); }",
 		"{ imports = [ ./other.nix inputs.x.module\n{ a.b.c = 1; } # here\n]; }",
 		"{\nc = 1; # here\n}",
+		"lib.recursiveUpdate { a.b.c = x; }\n{ a.b.c = y; } # here\n",
+		"mkMerge [ { a.b.c = mkOverride 900 x; }\n{ a.b.c = y; } # here\n]",
 		"{ specialisation.x.configuration.a.b.c = 1;\na.b.c = 1; # here\n}",
 		"{\r\n\t# a.b.c = 1;\r\n\tx = \"a.b.c = 1;\";\r\n\ta.b.c = 1; # here\r\n}",
 		"{ a.${x}.c = y;\na.b.c = z; # here\n}",

@@ -105,6 +105,7 @@ func TestRealModulesFailures(t *testing.T) {
 		"environment.systemPackages = [ pkgs.firefx ];":                              {"first_error~'firefx' missing"},
 		"services.openssh.useDns = true;":                                            {"error_detail.assertions.0~It is always off"},
 		`assertions = [ { assertion = false; message = "Set a root password."; } ];`: {"first_error~Set a root password.", "error_detail.assertions.0=Set a root password."},
+		"networking.firewall.allowedTCPPorts = lib.mkIf 1 [ ];":                      {"first_error~non-Boolean"},
 		"imports = [ ./nothere.nix ];":                                               {"hint~There is no " + s.path("nothere.nix")},
 		"imports = [ /etc/nixos/hardware.nix ];":                                     {"hint~NIX_AGENT_IMPURE"},
 		`options.a = lib.mkEnableOption "a"; nix.enable = true;`:                     {"first_error~unsupported attribute"},
@@ -126,6 +127,8 @@ func TestRealModulesFailures(t *testing.T) {
 	c.call("locate_option", "attr=programs.bash.historySize").expect("definitions.0.file="+s.path("more.nix"), "definitions.0.line=2", "definitions.0.input=")
 	c.call("locate_option", "attr=users.users.bob.uid").expect("definitions.0.line=3", "priority=mkForce")
 	c.call("locate_option", "attr=programs.git.userName").expect("note~locate programs.git.settings.user.name")
+	s.write("more.nix", "{ lib, ... }: lib.mkMerge [\n(lib.mkIf (1 > 2) { users.users.bob.uid = 1 + 1; })\n(lib.mkIf (2 > 1) { users.users.bob.uid = 2 + 2; })\n]")
+	c.call("locate_option", "attr=users.users.bob.uid").expect("definitions.0.line=", "definitions.0.candidate_lines=[2,3]")
 	s.write("more.nix", "{ services.openssh.permitRootLogin = \"no\"; }")
 	c.call("check", "level=dry-build").expect("status=ok", "warnings.0~defined in `"+s.path("more.nix")+"' has been renamed")
 	s.add("home.nix", "programs.git.enabel = true;")

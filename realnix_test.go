@@ -195,3 +195,22 @@ func TestRealLinters(t *testing.T) {
 	s.serve().call("check", "level=lint").expect("status=ok", "finding_count=121", "truncated=true",
 		"findings.0.severity=error", "findings.0.file="+s.path("z.nix"), "findings.99.severity=warning", "findings.100=")
 }
+
+func TestRealNixDryBuildSaysWhatWouldBeFetched(t *testing.T) {
+	s := newNixSandbox(t)
+	c := s.serve()
+	s.sh(nixWithFlakes + " copy --to file://$HOME/cache " + c.call("build").get("store_path") + "; nix-store --gc")
+	s.env = s.env.with("NIX_CONFIG", offlineNixConfig+"\nrequire-sigs = false\nsubstituters = file://"+s.home+"/cache")
+	s.replace("configuration.nix", "pkgs.hello", "pkgs.hello pkgs.ripgrep")
+	s.serve().call("check", "level=dry-build").expect("would_fetch.names~hello-2.12.1", "would_build.names~ripgrep-14.1.1", "download~iB")
+}
+
+func TestRealNixActivatesAGuessOnlyIfItIsOurs(t *testing.T) {
+	s := newNixSandbox(t)
+	s.replace("flake.nix", "homeConfigurations.alice", "homeConfigurations.work")
+	home := []string{"mode=home-manager", "flake_uri=."}
+	c := s.serve()
+	c.call("switch", home...).expect("status=ok", "resolved_target~#work")
+	s.replace("flake.nix", "homeConfigurations.work", `homeConfigurations."alice@other"`)
+	c.call("switch", home...).expect("status=unknown_host")
+}
