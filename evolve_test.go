@@ -274,16 +274,20 @@ func TestRealNixStepsAfterEvolveKeepTheUsersWork(t *testing.T) {
 
 func TestRealNixStepsAfterEvolveKeepToTheirFlake(t *testing.T) {
 	s := newEvolveSandbox(t)
-	s.sh("mkdir 'sub dir'; cp *.nix 'sub dir'; git add .; git commit -qm second")
+	sub := s.path("sub dir")
+	if s.hasOldNix() {
+		sub = s.path("sub") // it takes no space in a reference
+	}
+	s.sh("mkdir '" + sub + "'; cp *.nix '" + sub + "'; git add .; git commit -qm second")
 	s.env = s.env.with("NIX_AGENT_HM_FLAKE", "")
 	suggested := func(text, verb string) []string {
 		return must(shlex.Split(matches("nix-agent ("+verb+".*)", text)[0][1]))
 	}
 	s.model.script(addPackage("ripgrep"), "say Add ripgrep")
-	stdout, _, _ := s.cli("evolve", "x", "--config", s.path("sub dir"), "--mode", "home-manager")
+	stdout, _, _ := s.cli("evolve", "x", "--config", sub, "--mode", "home-manager")
 
-	s.run("evolve", "x", "--flake", s.flake).expect("status=not_applicable", "error~sub dir")
-	s.run("evolve", "x", "--flake", s.path("sub dir#other")).expect("status=not_applicable")
+	s.run("evolve", "x", "--flake", s.flake).expect("status=not_applicable", "error~"+sub)
+	s.run("evolve", "x", "--flake", sub+"#other").expect("status=not_applicable")
 	s.run("apply", "--flake", s.flake).expect("resolved_target="+s.flake+"#alice", "summary.changed=false")
 	note := s.run("commit", "--flake", s.flake).get("note")
 	equal(t, "the step after a commit", suggested(note, "apply"), suggested(stdout, "apply"))
