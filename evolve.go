@@ -79,7 +79,6 @@ type evolution struct {
 	target     targetArguments
 	snapshot   *snapshot
 	tools      []tool
-	secrets    *strings.Replacer
 	transcript []chatMessage
 
 	earlier     map[string]*string // each file that this run wrote, as it found it
@@ -147,7 +146,7 @@ func (d *discovery) runEvolution(ctx context.Context, c *call, arguments evolveA
 	e := &evolution{call: c, snapshot: s, earlier: map[string]*string{}}
 	e.target = targetArguments{c.target.String(), c.target.mode}
 	e.tools = e.modelTools(d)
-	files, err := e.listFiles(ctx)
+	files, _, err := e.survey(ctx, ".")
 	if err != nil {
 		return err
 	}
@@ -232,7 +231,7 @@ func (e *evolution) verify(ctx context.Context) (objection string, noEffect bool
 	switch derivation, report := e.dryBuild(ctx); derivation {
 	case "":
 		e.step("the check failed")
-		return "The build check failed. Mend this:\n" + e.forModel(report), false
+		return "The build check failed. Mend this:\n" + e.forModel(ctx, report), false
 	case e.baseline:
 		e.step("the edits change nothing in the system")
 		return "The system's derivation is the same as before your edits, so they have no effect. Is the file imported by this configuration?", true

@@ -32,24 +32,19 @@ var (
 	quotedText    = regexp.MustCompile(`"((?:[^"\\]|\\.)*)"|'([^']*)'`)
 )
 
-// forModel hides what Nix may have read from a secret file into a value or an error.
-func (e *evolution) forModel(text string) string {
-	return clipMiddle(e.secrets.Replace(privateKey.ReplaceAllString(text, "[a private key]")), maxShownRunes)
-}
-
-// listFiles names what the model may read, and learns the secrets of the rest.
-func (e *evolution) listFiles(ctx context.Context) ([]string, error) {
-	names, secrets, err := e.survey(ctx, ".")
+// forModel hides what Nix may have read from a secret file into a value or an
+// error. It reads those files anew, since they may change during a run.
+func (e *evolution) forModel(ctx context.Context, text string) string {
+	_, secrets, err := e.survey(ctx, ".")
 	if err != nil {
-		return nil, err
+		return "The answer is withheld, since it could not be checked for secrets: " + err.Error()
 	}
 	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
 	var pairs []string
 	for _, secret := range secrets {
 		pairs = append(pairs, secret, "[secret]")
 	}
-	e.secrets = strings.NewReplacer(pairs...)
-	return names, nil
+	return clipMiddle(strings.NewReplacer(pairs...).Replace(privateKey.ReplaceAllString(text, "[a private key]")), maxShownRunes)
 }
 
 // survey parts the repository's files at or below a path into those that the

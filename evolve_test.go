@@ -26,10 +26,11 @@ const testKey = "sk-test-0123456789"
 // scriptedModel answers each request with its next turn: "TOOL JSON", "say TEXT",
 // "cut TEXT", "status CODE" or "hang". It refuses what a real service would.
 type scriptedModel struct {
-	t        testing.TB
-	mutex    sync.Mutex
-	turns    []string
-	requests []string
+	t         testing.TB
+	mutex     sync.Mutex
+	turns     []string
+	requests  []string
+	meanwhile func() // what the user does while the model thinks
 }
 
 func (m *scriptedModel) script(turns ...string) {
@@ -62,6 +63,9 @@ func (m *scriptedModel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	equal(m.t, "path, key and open calls", fmt.Sprint(r.URL.Path, " ", r.Header.Get("Authorization"), " ", open), "/v1/chat/completions Bearer "+testKey+" 0")
 	m.mutex.Lock()
+	if m.meanwhile != nil {
+		m.meanwhile()
+	}
 	turn := "status 400"
 	if m.requests = append(m.requests, string(body)); len(m.turns) > 0 {
 		turn, m.turns = m.turns[0], m.turns[1:]
@@ -212,6 +216,17 @@ func TestRealNixEvolveSendsNoSecret(t *testing.T) {
 	}
 	contains(t, s.model.saw(), "[secret]", "[a private key]", "is withheld", "is outside the repository", "not yours to change")
 	equal(t, "files written outside", []bool{exists(s.home + "/escaped"), exists(s.home + "/new"), exists(s.path(".git/hooks/pre-commit"))}, []bool{false, false, false})
+}
+
+func TestRealNixEvolveBlanksASecretThatChanges(t *testing.T) {
+	s := newEvolveSandbox(t)
+	s.write("secrets/wifi", "the-old-one")
+	s.add("home.nix", "home.file.wifi = builtins.readFile ./secrets/wifi;")
+	s.sh("git add .")
+	s.model.meanwhile = sync.OnceFunc(func() { s.write("secrets/wifi", "hunter2-rotated") })
+	s.evolve(`read_file {"path":"home.nix"}`, `eval_config {"attr":"home.file.wifi"}`, "say It is set.").expect("ok=true")
+	contains(t, s.model.saw(), "[secret]")
+	equal(t, "the secret was sent", strings.Contains(s.model.saw(), "hunter2"), false)
 }
 
 func TestRealNixEvolveThroughCommandLines(t *testing.T) {

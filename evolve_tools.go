@@ -115,7 +115,7 @@ func (e *evolution) answer(ctx context.Context, request toolRequest) string {
 	if _, fromFiles := result.(*textResult); fromFiles {
 		return string(compactJSON(result))
 	}
-	return e.forModel(string(compactJSON(result)))
+	return e.forModel(ctx, string(compactJSON(result)))
 }
 
 // open resolves a file for the model, whose content is nil if it does not exist.
@@ -136,7 +136,7 @@ func (e *evolution) open(ctx context.Context, name string) (path string, content
 }
 
 func (e *evolution) listTool(ctx context.Context, _ *call, arguments listArguments) (envelope, error) {
-	names, err := e.listFiles(ctx)
+	names, _, err := e.survey(ctx, ".")
 	if under := filepath.Clean(arguments.Under); under != "." {
 		names = slices.DeleteFunc(names, func(name string) bool { return !within(under, name) })
 	}
@@ -163,7 +163,7 @@ func (e *evolution) grepTool(ctx context.Context, _ *call, arguments grepArgumen
 	if err != nil {
 		return nil, fail(statusInvalidArgument, err.Error(), "Escape the pattern.")
 	}
-	names, err := e.listFiles(ctx)
+	names, _, err := e.survey(ctx, ".")
 	var hits []string
 	for _, name := range names {
 		for i, line := range sourceLines(filepath.Join(e.snapshot.flake.dir, name)) {
