@@ -276,8 +276,8 @@ func (h *health) print(out printer) {
 func (r *generationsResult) print(out printer) {
 	var rows [][]string
 	for _, g := range slices.Backward(r.Generations) {
-		marks := strings.Fields(wordIf(g.Current, "current ") + wordIf(g.Running, "running ") + wordIf(g.Booted, "booted"))
-		rows = append(rows, []string{fmt.Sprint(g.ID), localTime(g.Date), storeName(g.Path), out.paint(green, strings.Join(marks, " "))})
+		marks := strings.TrimSpace(wordIf(g.Current, "current ") + wordIf(g.Running, "running ") + wordIf(g.Booted, "booted"))
+		rows = append(rows, []string{fmt.Sprint(g.ID), localTime(g.Date), storeName(g.Path), out.paint(green, marks)})
 	}
 	out.table("", rows)
 	out.labelled(faint, "running", cmp.Or(r.Specialisation, r.Running))

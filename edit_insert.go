@@ -34,10 +34,11 @@ func (m *module) insert(option attrPath, value func(indent string) (string, erro
 		shared := 0
 		neighbour = nil
 		for i, b := range set.bindings {
-			if written := keyNames(b.keys); len(written) != len(rest) && strings.Join(written, ".") == strings.Join(rest, ".") {
+			written := keyNames(b.keys)
+			if len(written) != len(rest) && strings.Join(written, ".") == strings.Join(rest, ".") {
 				return fmt.Errorf("line %d has %s, which Nix does not take for %s; quote it as the file does", m.position(b.start).line, written, rest)
 			}
-			if n := sharedNames(keyNames(b.keys), rest); n > 0 && (n > shared || n == shared && len(neighbour.keys) > n) {
+			if n := sharedNames(written, rest); n > 0 && (n > shared || n == shared && len(neighbour.keys) > n) {
 				neighbour, shared = &set.bindings[i], n
 			}
 		}

@@ -15,7 +15,7 @@ func apply(ctx context.Context, c *call, arguments targetArguments) (envelope, e
 		return nil, err
 	}
 	defer s.close()
-	if len(s.Files) == 0 || c.target.mode != s.Mode || !s.isFor(s.flake) {
+	if len(s.Files) == 0 || c.target.mode != s.Mode || !s.isForThisFlake() {
 		return switchSystem(ctx, c, switchArguments{targetArguments: arguments})
 	}
 	if s.AppliedTo != "" && s.AppliedTo != s.running() {

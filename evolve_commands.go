@@ -70,7 +70,7 @@ func (a *app) pendingTarget(ctx context.Context, flags map[string]string) map[st
 	}
 	defer s.close()
 	flags = maps.Clone(flags)
-	if flags["mode"] == "" && !strings.Contains(flags["flake"], "#") && (flags["flake"] == "" || s.isFor(s.flake)) {
+	if flags["mode"] == "" && !strings.Contains(flags["flake"], "#") && (flags["flake"] == "" || s.isForThisFlake()) {
 		flags["flake"], flags["mode"] = s.Target, string(s.Mode)
 	}
 	return flags

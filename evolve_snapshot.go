@@ -250,10 +250,10 @@ func (s *snapshot) names() string {
 
 func (s *snapshot) pathOf(f snapshotFile) string { return filepath.Join(s.flake.root, f.Path) }
 
-// isFor tells the flakes of one repository apart, which share a snapshot.
-func (s *snapshot) isFor(flake flakeRef) bool {
+// isForThisFlake is false when the snapshot was opened through another flake of its repository.
+func (s *snapshot) isForThisFlake() bool {
 	own, err := s.app.parseFlakeRef(s.Target)
-	return err == nil && own.sameFlake(flake)
+	return err == nil && own.sameFlake(s.flake)
 }
 
 // nextStep is a command line to suggest. It names the target unless that is the default one.

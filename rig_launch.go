@@ -164,7 +164,7 @@ func harnessPieces(rig builtRig, dir string) (pieces map[string]string, codexFla
 		opencode[name] = opencodeServer{"local", append([]string{server.Command}, server.Args...), server.Env, "", nil, int(serverTimeout.Milliseconds())}
 		settings := []string{"command=" + tomlString(server.Command), "args=" + string(compactJSON(entry.Args)), "env=" + tomlTable(server.Env)}
 		if server.URL != "" {
-			entry = (standardServer{Type: "http", URL: server.URL, Headers: server.Headers})
+			entry = standardServer{Type: "http", URL: server.URL, Headers: server.Headers}
 			if server.SSE {
 				entry.Type = "sse"
 			}
